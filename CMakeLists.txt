@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(bert_dist VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BD_CUDA "Build the CUDA module if a toolkit and NCCL are found" ON)
+option(BD_ONEDNN "Use oneDNN for CPU products" ON)
+option(BD_WERROR "Treat warnings as errors" OFF)
+option(BD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-fno-semantic-interposition>")
+if(BD_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-g;-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+if(BD_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
+endif()
+
+# Each folder is a library that links only to those before it.
+foreach(folder base dist kernels placement text checkpoint layers launch)
+  add_subdirectory(${folder})
+endforeach()
+
+enable_testing()
+add_subdirectory(tests)

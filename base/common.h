@@ -1,0 +1,39 @@
+/* Small things that every folder uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define BD_BEGIN_C extern "C" {
+#define BD_END_C }
+#else
+#define BD_BEGIN_C
+#define BD_END_C
+#endif
+
+#define BD_COUNT(array) (sizeof(array) / sizeof *(array))
+#define BD_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Bytes owned elsewhere. They may contain NUL and need not end with it. */
+typedef struct {
+  const char *data;
+  size_t size;
+} bd_text;
+
+typedef struct {
+  int64_t begin, count;
+} bd_range;
+
+static inline int64_t bd_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t bd_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t bd_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline int64_t bd_round_up(int64_t a, int64_t multiple) { return bd_ceil_div(a, multiple) * multiple; }
+
+/* Deals `size` out in whole units. The first parts take one unit more when the deal is uneven. */
+static inline bd_range bd_shard(int64_t size, int64_t unit, int64_t parts, int64_t part) {
+  const int64_t each = size / unit / parts, extra = size / unit % parts;
+  const bd_range range = {(part * each + bd_min(part, extra)) * unit, (each + (part < extra)) * unit};
+  return range;
+}

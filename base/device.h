@@ -1,0 +1,25 @@
+/* Where tensors live. Copies, kernels and collectives are queued in order on the device's one stream. */
+#pragma once
+
+#include "base/status.h"
+
+BD_BEGIN_C
+
+typedef struct bd_device bd_device;
+struct bd_device {
+  bool is_host; /* its memory is ordinary memory, and queued work is finished at once */
+
+  /* Zeroed, and aligned to 256 bytes. */
+  bd_status (*allocate)(bd_device *device, size_t bytes, void **out);
+  /* Accepts NULL. */
+  void (*release)(bd_device *device, void *memory, size_t bytes);
+  /* `from` may be reused as soon as this returns. */
+  bd_status (*upload)(bd_device *device, void *to, const void *from, size_t bytes);
+  /* Waits for the queue, and so reports its failures. */
+  bd_status (*download)(bd_device *device, void *to, const void *from, size_t bytes);
+  bd_status (*synchronize)(bd_device *device);
+};
+
+extern bd_device bd_host;
+
+BD_END_C

@@ -1,0 +1,71 @@
+#include "base/dtype.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Every weight passes through these loops at load. They have no branches, so that they vectorise. */
+#ifdef __x86_64__
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
+typedef union {
+  float value;
+  uint32_t bits;
+} float_bits;
+
+static uint32_t bits_of(float value) { return (float_bits){.value = value}.bits; }
+static float float_of(uint32_t bits) { return (float_bits){.bits = bits}.value; }
+
+static uint16_t to_bf16(float value) {
+  const uint32_t bits = bits_of(value);
+  return isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+static float from_f16(uint16_t half) {
+  const uint32_t shifted = (half & 0x7fffU) << 13;
+  /* The product moves the exponent's bias from 15 to 127, and normalises subnormals. */
+  const uint32_t magnitude = shifted >= 0x0f800000 ? shifted | 0x7f800000 : bits_of(float_of(shifted) * 0x1p112f);
+  return float_of(magnitude | (half & 0x8000U) << 16);
+}
+
+static uint16_t to_f16(float value) {
+  const uint32_t bits = bits_of(fabsf(value));
+  /* Floats near one half are spaced as fp16's subnormals are, so the sum does the rounding. */
+  const uint32_t subnormal = bits_of(fabsf(value) + 0.5f) - bits_of(0.5f);
+  const uint32_t normal = (bits - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+  const uint32_t finite = bits < bits_of(0x1p-14f) ? subnormal : normal;
+  const uint32_t magnitude = isnan(value) ? 0x7e00 : bits >= bits_of(65520.0f) ? 0x7c00 : finite;
+  return magnitude | (bits_of(value) >> 16 & 0x8000);
+}
+
+VECTORISED static void widen(float *restrict to, const uint16_t *restrict from, bd_dtype dtype, size_t count) {
+  for (size_t i = 0; i < count; i++) to[i] = dtype == BD_BF16 ? float_of((uint32_t)from[i] << 16) : from_f16(from[i]);
+}
+
+VECTORISED static void narrow(uint16_t *restrict to, bd_dtype dtype, const float *restrict from, size_t count) {
+  for (size_t i = 0; i < count; i++) to[i] = dtype == BD_BF16 ? to_bf16(from[i]) : to_f16(from[i]);
+}
+
+const char *bd_dtype_name(bd_dtype dtype) {
+  static const char *const names[] = {[BD_F32] = "fp32", [BD_F16] = "fp16", [BD_BF16] = "bf16", [BD_I32] = "int32"};
+  return names[dtype];
+}
+
+void bd_convert(void *to, bd_dtype to_dtype, const void *from, bd_dtype from_dtype, size_t count) {
+  if (to_dtype == from_dtype) {
+    memcpy(to, from, count * bd_dtype_size(to_dtype));
+  } else if (to_dtype == BD_F32) {
+    widen(to, from, from_dtype, count);
+  } else if (from_dtype == BD_F32) {
+    narrow(to, to_dtype, from, count);
+  } else {
+    float wide[1024];
+    for (size_t done = 0; done < count; done += BD_COUNT(wide)) {
+      const size_t step = bd_min(BD_COUNT(wide), count - done);
+      widen(wide, (const uint16_t *)from + done, from_dtype, step);
+      narrow((uint16_t *)to + done, to_dtype, wide, step);
+    }
+  }
+}

@@ -1,0 +1,39 @@
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/device.h"
+
+static bd_status allocate(bd_device *device, size_t bytes, void **out) {
+  (void)device;
+  *out = NULL;
+  if (!bytes) return BD_OK;
+  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return bd_fail(BD_ERR_MEMORY, "out of memory: %zu MB: %s", bytes >> 20, strerror(errno));
+  madvise(memory, bytes, MADV_HUGEPAGE); /* Products stream through more pages than the TLB holds. */
+  *out = memory;
+  return BD_OK;
+}
+
+static void release(bd_device *device, void *memory, size_t bytes) {
+  (void)device;
+  if (memory) munmap(memory, bytes);
+}
+
+static bd_status copy(bd_device *device, void *to, const void *from, size_t bytes) {
+  (void)device;
+  if (bytes) memcpy(to, from, bytes);
+  return BD_OK;
+}
+
+static bd_status synchronize(bd_device *device) {
+  (void)device;
+  return BD_OK;
+}
+
+bd_device bd_host = {.is_host = true,
+                     .allocate = allocate,
+                     .release = release,
+                     .upload = copy,
+                     .download = copy,
+                     .synchronize = synchronize};

@@ -1,0 +1,55 @@
+/* JSON as a tree in an arena, parsed by simdjson; and the two values that are hard to write. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+
+BD_BEGIN_C
+
+enum { BD_JSON_MAX_DEPTH = 200 };
+
+typedef enum {
+  BD_JSON_NULL,
+  BD_JSON_BOOL,
+  BD_JSON_NUMBER, /* of any size; NaN and Infinity too, since Python writes them */
+  BD_JSON_STRING,
+  BD_JSON_BROKEN_STRING, /* has a lone surrogate or an unknown escape: an error only for whoever needs it */
+  BD_JSON_ARRAY,
+  BD_JSON_OBJECT,
+} bd_json_type;
+
+typedef struct bd_json {
+  bd_json_type type;
+  bool boolean;
+  double number;
+  bd_text key;    /* within an object; unescaped, and followed by NUL */
+  bd_text string; /* unescaped, and followed by NUL */
+  bd_text source; /* a scalar exactly as it was written */
+  size_t count;   /* of an array's or object's children */
+  const struct bd_json *first, *next;
+} bd_json;
+
+/* Visits the children of `parent`, which may be NULL. */
+#define BD_JSON_EACH(child, parent) for (const bd_json *child = bd_json_first(parent); (child); (child) = (child)->next)
+
+static inline const bd_json *bd_json_first(const bd_json *parent) { return parent ? parent->first : NULL; }
+
+/* Fails with BD_ERR_INPUT and a reason that names no place: the caller adds it. Safe on several threads. */
+bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root);
+
+/* Errors name the file. */
+bd_status bd_json_read(bd_arena *arena, const char *path, const bd_json **root);
+
+/* The last member with this key, as in Python. NULL if there is none, or if `object` is NULL or no object. */
+const bd_json *bd_json_member(const bd_json *object, const char *key);
+
+/* "a string", "null" and so on, for messages. */
+const char *bd_json_type_name(bd_json_type type);
+
+/* `text` is UTF-8. */
+void bd_json_append_string(bd_buffer *buffer, bd_text text);
+
+/* The shortest decimal that reads back as `value`, which is finite. */
+void bd_json_append_float(bd_buffer *buffer, float value);
+
+BD_END_C

@@ -1,0 +1,123 @@
+// The parts of json.h that call C++ libraries.
+#include <simdjson.h>
+
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+using simdjson::error_code;
+
+std::string_view trimmed(std::string_view token) { return token.substr(0, token.find_last_not_of(" \t\r\n") + 1); }
+
+error_code keep(bd_arena *arena, std::string_view text, bd_text &kept) {
+  char *copy;
+  if (BD_NEW(arena, copy, text.size() + 1) != BD_OK) return simdjson::MEMALLOC;
+  kept = {static_cast<char *>(std::memcpy(copy, text.data(), text.size())), text.size()};
+  return simdjson::SUCCESS;
+}
+
+error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json &node) {
+  const std::string_view token = trimmed(value.raw_json_token());
+  node.source = {token.data(), token.size()};
+  if (token == "null") {
+    node.type = BD_JSON_NULL;
+  } else if (token == "true" || token == "false") {
+    node.type = BD_JSON_BOOL;
+    node.boolean = token == "true";
+  } else if (token == "NaN" || token == "Infinity" || token == "-Infinity") {
+    node.type = BD_JSON_NUMBER;
+    node.number = token == "NaN" ? NAN : token == "Infinity" ? INFINITY : -INFINITY;
+  } else if (!token.empty() && token.front() == '"') {
+    std::string_view text;
+    node.type = value.get_string().get(text) ? BD_JSON_BROKEN_STRING : BD_JSON_STRING;
+    return node.type == BD_JSON_STRING ? keep(arena, text, node.string) : simdjson::SUCCESS;
+  } else {
+    node.type = BD_JSON_NUMBER;
+    return value.get_double().get(node.number) ? simdjson::TAPE_ERROR : simdjson::SUCCESS;
+  }
+  return simdjson::SUCCESS;
+}
+
+error_code read_value(bd_arena *arena, ondemand::value value, int depth, bd_json &node) {
+  ondemand::json_type type;
+  const bool known = !value.type().get(type);
+  if (!known || (type != ondemand::json_type::array && type != ondemand::json_type::object))
+    return read_scalar(arena, value, node);
+  if (depth > BD_JSON_MAX_DEPTH) return simdjson::DEPTH_ERROR;
+
+  const bd_json **link = &node.first;
+  const auto add_child = [&](bd_text key, ondemand::value element) {
+    bd_json *child;
+    if (BD_NEW(arena, child, 1) != BD_OK) return simdjson::MEMALLOC;
+    child->key = key;
+    *link = child;
+    link = &child->next;
+    node.count++;
+    return read_value(arena, element, depth + 1, *child);
+  };
+  if (type == ondemand::json_type::array) {
+    node.type = BD_JSON_ARRAY;
+    for (auto result : value.get_array()) {
+      SIMDJSON_TRY(result.error());
+      SIMDJSON_TRY(add_child({}, result.value_unsafe()));
+    }
+  } else {
+    node.type = BD_JSON_OBJECT;
+    for (auto result : value.get_object()) {
+      std::string_view unescaped;
+      bd_text key;
+      SIMDJSON_TRY(result.unescaped_key().get(unescaped));
+      SIMDJSON_TRY(keep(arena, unescaped, key));
+      SIMDJSON_TRY(add_child(key, result.value_unsafe().value()));
+    }
+  }
+  return simdjson::SUCCESS;
+}
+
+// Inside brackets a lone scalar needs no separate path, and anything after the value shows up as an error.
+error_code read_document(bd_arena *arena, bd_text text, bd_json &outer) {
+  thread_local ondemand::parser parser;
+  const size_t size = text.size + 2, capacity = size + simdjson::SIMDJSON_PADDING;
+  char *bracketed;
+  if (BD_NEW(arena, bracketed, capacity) != BD_OK) return simdjson::MEMALLOC;
+  bracketed[0] = '[';
+  std::memcpy(bracketed + 1, text.data, text.size);
+  bracketed[size - 1] = ']';
+
+  ondemand::document document;
+  ondemand::value value;
+  SIMDJSON_TRY(parser.iterate(bracketed, size, capacity).get(document));
+  SIMDJSON_TRY(document.get_value().get(value));
+  SIMDJSON_TRY(read_value(arena, value, 0, outer));
+  const bool at_end = document.current_location().error() == simdjson::OUT_OF_BOUNDS;
+  return outer.count == 0 ? simdjson::EMPTY : outer.count == 1 && at_end ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
+}
+
+}  // namespace
+
+bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root) {
+  bd_json outer = {};
+  switch (read_document(arena, text, outer)) {
+    case simdjson::SUCCESS: *root = outer.first; return BD_OK;
+    case simdjson::MEMALLOC: return bd_fail(BD_ERR_MEMORY, "out of memory for %zu bytes of JSON", text.size);
+    case simdjson::DEPTH_ERROR: return bd_fail(BD_ERR_INPUT, "JSON is nested more than %d deep", BD_JSON_MAX_DEPTH);
+    case simdjson::UTF8_ERROR: return bd_fail(BD_ERR_INPUT, "not valid UTF-8");
+    case simdjson::EMPTY: return bd_fail(BD_ERR_INPUT, "not valid JSON: it is empty");
+    case simdjson::UNCLOSED_STRING: return bd_fail(BD_ERR_INPUT, "not valid JSON: a string is never closed");
+    case simdjson::UNESCAPED_CHARS: return bd_fail(BD_ERR_INPUT, "not valid JSON: a string holds a control character");
+    case simdjson::STRING_ERROR: return bd_fail(BD_ERR_INPUT, "not valid JSON: a key has a broken escape");
+    default: return bd_fail(BD_ERR_INPUT, "not valid JSON: a bracket, comma, quote or value is missing or misplaced");
+  }
+}
+
+void bd_json_append_float(bd_buffer *buffer, float value) {
+  constexpr size_t kLongest = 24;
+  if (char *end = static_cast<char *>(bd_buffer_reserve(buffer, kLongest)))
+    buffer->size += std::to_chars(end, end + kLongest, value).ptr - end;
+}

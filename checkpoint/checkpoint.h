@@ -1,0 +1,30 @@
+/* A model folder, or a seeded stand-in for one: its settings, its tokenizer, and any slice of its tensors. */
+#pragma once
+
+#include "base/status.h"
+#include "checkpoint/config.h"
+#include "text/tokenizer.h"
+
+typedef struct {
+  bd_config config;
+  bd_embedding_config embedding;
+  int max_length;          /* the model's own limit, at most config.positions */
+  bd_tokenizer *tokenizer; /* every id that it gives is below config.vocabulary */
+  struct bd_checkpoint_private *private;
+} bd_checkpoint;
+
+/* `source` is a folder or random:tiny|mini|base|large|xl. Reads no weight, but checks every weight file's header
+ * against its size. With `with_weights` false the weight files need not exist. */
+bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoint **out);
+
+/* Accepts NULL. */
+void bd_checkpoint_close(bd_checkpoint *checkpoint);
+
+/* Tensors go by transformers' present names without the "bert." prefix, however the files spell them:
+ * "encoder.layer.0.output.LayerNorm.weight", "cls.predictions.bias". */
+bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name);
+
+/* Writes the slice densely to `out`, converted to `dtype`, through a few megabytes of memory at most. With `out` NULL
+ * it only checks that the tensor exists with that shape and a float type. Safe on several threads. */
+bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, const bd_slice *slice, bd_dtype dtype,
+                             void *out);

@@ -1,0 +1,50 @@
+/* A back end is a device and a table of kernels for it. */
+#pragma once
+
+#include "base/device.h"
+#include "dist/collectives.h"
+#include "kernels/operations.h"
+
+BD_BEGIN_C
+
+/* An activation's buffer has room for a multiple of this many rows. What the spare rows hold is unspecified. */
+enum { BD_ROW_MULTIPLE = 16 };
+
+typedef struct bd_backend bd_backend;
+
+/* Only `run` is required. The others see the largest shapes that the call will have, and no data. */
+typedef struct {
+  /* Whether the kernel takes these slots, types and attributes. The fusion pass asks before each merge.
+   * Without this entry, the kernel takes everything that operations.h describes. */
+  bool (*accepts)(const bd_call *call);
+  /* Sets the call's `state`, `workspace_bytes` and, for `pack`, `packed_bytes`. */
+  bd_status (*prepare)(bd_backend *backend, bd_call *call);
+  /* Writes WEIGHT, given in host memory, to its place on the device, in the layout that `run` wants. */
+  bd_status (*pack)(bd_backend *backend, const bd_call *call, const void *weight);
+  /* Queues the work, on at least one row. Never allocates or waits. */
+  bd_status (*run)(bd_backend *backend, const bd_call *call);
+  /* Frees a `state` that is not NULL, also after `prepare` failed. */
+  void (*release)(bd_backend *backend, void *state);
+} bd_kernel;
+
+struct bd_backend {
+  const char *name;      /* "reference", "cpu" or "cuda" */
+  char description[160]; /* the processor or card */
+  bd_device *device;
+  unsigned dtypes;        /* a bit for each bd_dtype that products can run in */
+  bd_dtype default_dtype; /* for --dtype auto */
+  bd_kernel kernels[BD_OP_COUNT];
+
+  /* Optional. Called before each run with the batch's OFFSETS in host memory, for work that all layers share. */
+  bd_status (*begin_batch)(bd_backend *backend, const int32_t *offsets, int64_t sequences);
+  /* Collective, and every rank returns the same status. Never called for a group of one. */
+  bd_status (*connect)(bd_backend *backend, const bd_group *group, bd_collectives **out);
+  void (*close)(bd_backend *backend);
+};
+
+/* Plain fp32 loops, with no fusion: the truth for the others. */
+bd_status bd_reference_open(bd_backend **out);
+
+bd_status bd_cpu_open(int threads, bd_backend **out);
+
+BD_END_C

@@ -1,0 +1,1 @@
+bd_unit_test(base bd_base)

@@ -1,0 +1,115 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "tests/unit.h"
+
+static bd_text text_of(const char *text) { return (bd_text){text, strlen(text)}; }
+
+TEST(shards_hold_whole_units) {
+  static const struct {
+    const char *name;
+    int size, unit, ranks, rank, begin, count;
+  } cases[] = {
+      {"even", 768, 1, 2, 1, 384, 384},
+      {"uneven vocabulary", 30522, 1, 4, 3, 22892, 7630},
+      {"12 heads over 5 ranks", 768, 64, 5, 2, 384, 128},
+      {"12 heads over 8 ranks", 768, 64, 8, 7, 704, 64},
+  };
+  for (size_t i = 0; i < BD_COUNT(cases); i++) {
+    const bd_range got = bd_shard(cases[i].size, cases[i].unit, cases[i].ranks, cases[i].rank);
+    if (got.begin != cases[i].begin || got.count != cases[i].count)
+      FAIL("%s: got %ld+%ld", cases[i].name, (long)got.begin, (long)got.count);
+  }
+}
+
+static float widened(uint16_t bits, bd_dtype dtype) {
+  float value;
+  bd_convert(&value, BD_F32, &bits, dtype, 1);
+  return value;
+}
+
+static uint16_t narrowed(float value, bd_dtype dtype) {
+  uint16_t bits;
+  bd_convert(&bits, dtype, &value, BD_F32, 1);
+  return bits;
+}
+
+TEST(every_16_bit_value_returns_and_ties_go_to_even) {
+  for (bd_dtype dtype = BD_F16; dtype <= BD_BF16; dtype++) {
+    for (unsigned bits = 0; bits < 0xffff; bits++) {
+      const float value = widened(bits, dtype), next = widened(bits + 1, dtype);
+      if (isnan(value)) assert_true(isnan(widened(narrowed(value, dtype), dtype)));
+      if (!isnan(value)) assert_int_equal(narrowed(value, dtype), bits);
+      if (!isfinite(value) || !isfinite(next)) continue;
+      const float tie = (float)(((double)value + next) / 2);
+      assert_int_equal(narrowed(tie, dtype), bits + bits % 2);
+      assert_int_equal(narrowed(nextafterf(tie, next), dtype), bits + 1);
+    }
+  }
+  assert_true(widened(0x0001, BD_F16) == 0x1p-24f && widened(0x7bff, BD_F16) == 65504);
+  assert_int_equal(narrowed(-1e9f, BD_F16), 0xfc00);
+}
+
+TEST(json_keeps_what_python_writes) {
+  bd_arena arena = {0};
+  const bd_json *root;
+  assert_ok(bd_json_parse(&arena,
+                          text_of("{\"big\": 1000000000000000019884624838656 , \"nan\": NaN, \"s\": \"a\\u0000b\","
+                                  " \"lone\": \"\\ud83d\", \"list\": [null, true, {}], \"n\": 1, \"n\": 2}"),
+                          &root));
+  assert_true(bd_json_member(root, "big")->number == 1e30);
+  assert_int_equal(bd_json_member(root, "big")->source.size, 31);
+  assert_true(isnan(bd_json_member(root, "nan")->number));
+  assert_memory_equal(bd_json_member(root, "s")->string.data, "a\0b", 4);
+  assert_int_equal(bd_json_member(root, "lone")->type, BD_JSON_BROKEN_STRING);
+  assert_int_equal(bd_json_member(root, "list")->count, 3);
+  assert_true(bd_json_member(root, "n")->number == 2);
+  bd_arena_free(&arena);
+}
+
+TEST(broken_json_is_refused) {
+  static const char *const cases[] = {"",      "{",    "{\"a\":}",  "{\"a\":1} x", "{}{}",       "1,2",    "1],[2",
+                                      "[1,]",  "007",  "{\"a\" 1}", "nul",         "{\"a\":,}",  "\"open", "{a:1}",
+                                      "[1 2]", "[,1]", "1]",        "[\"a\":1]",   "{\"a\":1,}", "]["};
+  bd_arena arena = {0};
+  const bd_json *root;
+  for (size_t i = 0; i < BD_COUNT(cases); i++)
+    if (bd_json_parse(&arena, text_of(cases[i]), &root) != BD_ERR_INPUT) FAIL("accepted %s", cases[i]);
+  assert_fails(bd_json_parse(&arena, text_of("\"\xff\""), &root), "UTF-8");
+  char deep[4000];
+  memset(deep, '[', sizeof deep / 2);
+  memset(deep + sizeof deep / 2, ']', sizeof deep / 2);
+  assert_fails(bd_json_parse(&arena, (bd_text){deep, sizeof deep}, &root), "nested");
+  bd_arena_free(&arena);
+}
+
+TEST(written_json_reads_back) {
+  bd_arena arena = {0};
+  bd_buffer buffer = {0};
+  const bd_json *root;
+  const bd_text awkward = {"\"\\\n\0é", 6};
+  bd_json_append_string(&buffer, awkward);
+  assert_ok(bd_json_parse(&arena, (bd_text){buffer.data, buffer.size}, &root));
+  assert_memory_equal(root->string.data, awkward.data, awkward.size + 1);
+  for (int i = 0; i < 1000; i++) {
+    const float value = ldexpf(bd_random_uniform(1, i), i % 200 - 100);
+    buffer.size = 0;
+    bd_json_append_float(&buffer, value);
+    assert_ok(bd_json_parse(&arena, (bd_text){buffer.data, buffer.size}, &root));
+    assert_true((float)root->number == value);
+  }
+  bd_buffer_free(&buffer);
+  bd_arena_free(&arena);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(shards_hold_whole_units),       cmocka_unit_test(every_16_bit_value_returns_and_ties_go_to_even),
+      cmocka_unit_test(json_keeps_what_python_writes), cmocka_unit_test(broken_json_is_refused),
+      cmocka_unit_test(written_json_reads_back),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

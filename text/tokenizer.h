@@ -1,0 +1,37 @@
+/* Text to token ids, equal to those of Hugging Face's tokenizers. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Never changes once open, so threads may share it. */
+typedef struct bd_tokenizer bd_tokenizer;
+
+/* From a model folder's tokenizer.json, or else its vocab.txt, with tokenizer_config.json if there is one. */
+bd_status bd_tokenizer_open(const char *folder, bd_tokenizer **out);
+
+/* BERT's uncased WordPiece over the lines of a vocab.txt. */
+bd_status bd_tokenizer_from_vocabulary(bd_text lines, bd_tokenizer **out);
+
+/* Accepts NULL. */
+void bd_tokenizer_close(bd_tokenizer *tokenizer);
+
+/* Puts full Unicode lower-casing before the tokenizer's own steps, for sentence-transformers' do_lower_case. */
+void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer);
+
+/* Writes at most `limit` ids, special tokens included, and stops work once it knows that the text has more.
+ * `limit` is at least bd_tokenizer_special_count. Text that is not UTF-8, anywhere, fails with BD_ERR_INPUT and a
+ * reason that gives the byte's offset. `scratch` is the calling thread's, and is reused between calls. */
+bd_status bd_tokenize(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, int32_t *ids, int limit,
+                      int *count, bool *truncated);
+
+/* How many tokens the template adds around one text. */
+int bd_tokenizer_special_count(const bd_tokenizer *tokenizer);
+
+/* One more than the largest id that bd_tokenize can give. */
+int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer);
+
+/* -1 if there is no mask token. */
+int32_t bd_tokenizer_mask_id(const bd_tokenizer *tokenizer);
+
+/* The token as the vocabulary spells it, or empty text for an id that has none. */
+bd_text bd_tokenizer_token(const bd_tokenizer *tokenizer, int32_t id);
