@@ -1,0 +1,157 @@
+#include "checkpoint/checkpoint.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "checkpoint/description.h"
+#include "checkpoint/random_model.h"
+#include "checkpoint/safetensors.h"
+
+typedef struct {
+  const char *name; /* the present spelling */
+  const bd_stored_tensor *stored;
+} named_tensor;
+
+typedef struct bd_checkpoint_private {
+  bd_arena arena;
+  const char *source;
+  bool is_random;
+  bd_safetensors *files;
+  size_t file_count;
+  named_tensor *tensors; /* sorted by name */
+  size_t tensor_count;
+} store;
+
+static bd_status present_name(bd_arena *arena, const char *prefix, const char *name, const char **out) {
+  static const struct {
+    const char *old, *present;
+  } endings[] = {{"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}, {"", ""}};
+  if (strncmp(name, "bert.", strlen("bert.")) == 0) name += strlen("bert.");
+  for (size_t i = 0;; i++) {
+    const int stem = (int)strlen(name) - (int)strlen(endings[i].old);
+    if (stem >= 0 && strcmp(name + stem, endings[i].old) == 0)
+      return bd_arena_printf(arena, out, "%s%.*s%s", prefix, stem, name, endings[i].present);
+  }
+}
+
+static int by_name(const void *left, const void *right) {
+  return strcmp(((const named_tensor *)left)->name, ((const named_tensor *)right)->name);
+}
+
+static bd_status open_weights(store *s, const bd_weight_file *list) {
+  size_t files = 0, tensors = 0;
+  for (const bd_weight_file *listed = list; listed; listed = listed->next) files++;
+  BD_CHECK(BD_NEW(&s->arena, s->files, files));
+  for (const bd_weight_file *listed = list; listed; listed = listed->next) {
+    BD_CHECK(bd_safetensors_open(&s->arena, listed->path, &s->files[s->file_count]));
+    tensors += s->files[s->file_count++].count;
+  }
+
+  BD_CHECK(BD_NEW(&s->arena, s->tensors, tensors));
+  const bd_safetensors *file = s->files;
+  for (const bd_weight_file *listed = list; listed; listed = listed->next, file++) {
+    for (size_t t = 0; t < file->count; t++) {
+      named_tensor *tensor = &s->tensors[s->tensor_count++];
+      tensor->stored = &file->tensors[t];
+      BD_CHECK(present_name(&s->arena, listed->prefix, tensor->stored->name, &tensor->name));
+    }
+  }
+  qsort(s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
+  return BD_OK;
+}
+
+static bd_status open_folder(bd_checkpoint *checkpoint, bool with_weights) {
+  store *s = checkpoint->private;
+  bd_folder folder;
+  bd_description description;
+  BD_CHECK(bd_folder_open(&s->arena, s->source, &folder));
+  BD_CHECK(bd_describe(&folder, with_weights, &description));
+  checkpoint->config = description.config;
+  checkpoint->embedding = description.embedding;
+  checkpoint->max_length = description.max_length;
+
+  BD_CHECK(bd_tokenizer_open(description.tokenizer_folder, &checkpoint->tokenizer));
+  if (description.lower_case) bd_tokenizer_force_lower_case(checkpoint->tokenizer);
+  const int tokens = bd_tokenizer_size(checkpoint->tokenizer),
+            special = bd_tokenizer_special_count(checkpoint->tokenizer);
+  if (tokens > checkpoint->config.vocabulary)
+    return bd_fail(BD_ERR_MODEL, "%s: the tokenizer has ids up to %d, but vocab_size in config.json is %d",
+                   description.tokenizer_folder, tokens - 1, checkpoint->config.vocabulary);
+  if (checkpoint->max_length < special)
+    return bd_fail(BD_ERR_MODEL, "%s: the length limit of %d has no room for the %d special tokens", s->source,
+                   checkpoint->max_length, special);
+  return open_weights(s, description.weight_files);
+}
+
+bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoint **out) {
+  bd_status status = BD_OK;
+  *out = NULL;
+  struct {
+    bd_checkpoint checkpoint;
+    store store;
+  } *both = calloc(1, sizeof *both);
+  if (!both) return bd_fail(BD_ERR_MEMORY, "out of memory while opening %s", source);
+  bd_checkpoint *checkpoint = &both->checkpoint;
+  store *s = checkpoint->private = &both->store;
+  s->is_random = bd_is_random_model(source);
+  BD_TRY(bd_arena_printf(&s->arena, &s->source, "%s", source));
+  BD_TRY(s->is_random ? bd_random_model_open(source, checkpoint) : open_folder(checkpoint, with_weights));
+  *out = checkpoint;
+done:
+  if (status != BD_OK) bd_checkpoint_close(checkpoint);
+  return status;
+}
+
+void bd_checkpoint_close(bd_checkpoint *checkpoint) {
+  if (!checkpoint) return;
+  store *s = checkpoint->private;
+  for (size_t f = 0; f < s->file_count; f++) bd_safetensors_close(&s->files[f]);
+  bd_arena_free(&s->arena);
+  bd_tokenizer_close(checkpoint->tokenizer);
+  free(checkpoint);
+}
+
+static const named_tensor *find(const store *s, const char *name) {
+  /* Where a file has both, the decoder's is the one that transformers computes with. */
+  const named_tensor *alias =
+      strcmp(name, "cls.predictions.bias") == 0 ? find(s, "cls.predictions.decoder.bias") : NULL;
+  return alias ? alias
+               : bsearch(&(named_tensor){.name = name}, s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
+}
+
+bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name) {
+  return checkpoint->private->is_random || find(checkpoint->private, name);
+}
+
+static bd_status check_unique(const store *s, const named_tensor *tensor) {
+  const named_tensor *twin = tensor > s->tensors && by_name(tensor, tensor - 1) == 0 ? tensor - 1 : tensor + 1;
+  if (twin == s->tensors + s->tensor_count || by_name(tensor, twin) != 0) return BD_OK;
+  return bd_fail(BD_ERR_MODEL, "%s is stored twice: as %s in %s and as %s in %s", tensor->name, tensor->stored->name,
+                 tensor->stored->file->path, twin->stored->name, twin->stored->file->path);
+}
+
+bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, const bd_slice *slice, bd_dtype dtype,
+                             void *out) {
+  bd_slice block = *slice;
+  if (block.dims == 1) {
+    block.shape[1] = 1;
+    block.part[1] = (bd_range){0, 1};
+  }
+  for (int d = 0; d < 2; d++) {
+    const bd_range part = block.part[d];
+    if (part.begin < 0 || part.count < 0 || part.count > block.shape[d] - part.begin)
+      return bd_fail(BD_ERR_USAGE, "%s: the slice %" PRId64 "+%" PRId64 " is outside a dimension of %" PRId64, name,
+                     part.begin, part.count, block.shape[d]);
+  }
+
+  const store *s = checkpoint->private;
+  if (s->is_random) {
+    if (out) bd_random_model_read(name, &block, dtype, out);
+    return BD_OK;
+  }
+  const named_tensor *tensor = find(s, name);
+  if (!tensor) return bd_fail(BD_ERR_MODEL, "%s has no tensor %s", s->source, name);
+  BD_CHECK(check_unique(s, tensor));
+  return bd_safetensors_read(tensor->stored, &block, dtype, out);
+}

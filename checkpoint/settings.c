@@ -1,0 +1,112 @@
+#include "checkpoint/settings.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+bd_status bd_settings_read(bd_arena *arena, const char *path, bd_settings *out) {
+  *out = (bd_settings){.path = path};
+  if (!path) return BD_OK;
+  BD_CHECK(bd_json_read(arena, path, &out->root));
+  if (out->root->type != BD_JSON_OBJECT)
+    bd_settings_fail(out, "expected an object, found %s", bd_json_type_name(out->root->type));
+  return out->status;
+}
+
+void bd_settings_fail(bd_settings *settings, const char *format, ...) {
+  if (settings->status != BD_OK) return;
+  char reason[BD_MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(reason, sizeof reason, format, arguments);
+  va_end(arguments);
+  settings->status = bd_fail(BD_ERR_MODEL, "%s: %s", settings->path, reason);
+}
+
+static bool has_type(bd_settings *settings, const char *what, const bd_json *value, bd_json_type type) {
+  if (value && value->type == type) return true;
+  bd_settings_fail(settings, "%s must be %s, but is %s", what, bd_json_type_name(type),
+                   value ? bd_json_type_name(value->type) : "missing");
+  return false;
+}
+
+const bd_json *bd_setting(bd_settings *settings, const char *key, bd_json_type type) {
+  const bd_json *value = bd_json_member(settings->root, key);
+  return value && value->type != BD_JSON_NULL && has_type(settings, key, value, type) ? value : NULL;
+}
+
+bool bd_setting_flag(bd_settings *settings, const char *key, bool fallback) {
+  if (!bd_json_member(settings->root, key)) return fallback;
+  const bd_json *value = bd_setting(settings, key, BD_JSON_BOOL);
+  return value && value->boolean;
+}
+
+int bd_setting_size(bd_settings *settings, const char *key, int fallback, int largest) {
+  const bd_json *value = bd_json_member(settings->root, key);
+  if (!value || (value->type == BD_JSON_NULL && !fallback) || !has_type(settings, key, value, BD_JSON_NUMBER))
+    return fallback;
+  if (value->number >= 1 && value->number <= largest && value->number == floor(value->number))
+    return (int)value->number;
+  bd_settings_fail(settings, "%s must be a whole number from 1 to %d, but is %.*s", key, largest,
+                   (int)value->source.size, value->source.data);
+  return fallback;
+}
+
+int bd_setting_limit(bd_settings *settings, const char *key) {
+  const bd_json *value = bd_setting(settings, key, BD_JSON_NUMBER);
+  return value && value->number > INT_MAX ? INT_MAX : bd_setting_size(settings, key, 0, INT_MAX);
+}
+
+const char *bd_settings_string(bd_settings *settings, const char *what, const bd_json *value) {
+  if (!has_type(settings, what, value, BD_JSON_STRING)) return "";
+  if (strlen(value->string.data) == value->string.size) return value->string.data;
+  bd_settings_fail(settings, "%s holds a NUL character", what);
+  return "";
+}
+
+const char *bd_setting_string(bd_settings *settings, const char *key, const char *fallback) {
+  const bd_json *value = bd_setting(settings, key, BD_JSON_STRING);
+  return value ? bd_settings_string(settings, key, value) : fallback;
+}
+
+int bd_settings_choose(bd_settings *settings, const char *what, const char *name, const bd_choice *choices) {
+  for (const bd_choice *choice = choices; choice->name; choice++)
+    if (strcmp(choice->name, name) == 0) return choice->value;
+  bd_buffer names = {0};
+  for (const bd_choice *choice = choices; choice->name; choice++)
+    bd_buffer_printf(&names, "%s%s", choice == choices ? "" : ", ", choice->name);
+  bd_settings_fail(settings, "%s \"%s\" is not supported (supported: %.*s)", what, name, (int)names.size, names.data);
+  bd_buffer_free(&names);
+  return choices->value;
+}
+
+void bd_setting_expect(bd_settings *settings, const char *key, const char *only) {
+  bd_settings_choose(settings, key, bd_setting_string(settings, key, only), (const bd_choice[]){{only, 0}, {0}});
+}
+
+void bd_setting_refuse(bd_settings *settings, const char *key) {
+  const bd_json *value = bd_json_member(settings->root, key);
+  if (!value || value->type == BD_JSON_NULL) return;
+  const bool is_container = value->type == BD_JSON_ARRAY || value->type == BD_JSON_OBJECT;
+  if (is_container ? value->count > 0 : value->type != BD_JSON_BOOL || value->boolean)
+    bd_settings_fail(settings, "%s is not supported", key);
+}
+
+void bd_settings_refuse_others(bd_settings *settings, const char *const *known) {
+  BD_JSON_EACH (member, settings->root) {
+    const char *const *key = known;
+    while (*key && strcmp(*key, member->key.data) != 0) key++;
+    if (!*key) bd_setting_refuse(settings, member->key.data);
+  }
+}
+
+bd_settings bd_settings_enter(bd_settings *settings, const char *key) {
+  const bd_json *inner = bd_setting(settings, key, BD_JSON_OBJECT);
+  return (bd_settings){key, inner, settings->status};
+}
+
+void bd_settings_leave(bd_settings *settings, const bd_settings *inner) {
+  if (inner->status != BD_OK) bd_settings_fail(settings, "%s", bd_error());
+}
