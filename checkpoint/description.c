@@ -8,15 +8,15 @@
 enum { MAX_LAYERS = 1 << 10, MAX_TABLE_ROWS = 1 << 24 /* a float holds every token id exactly */ };
 
 static void refuse_other_models(bd_settings *s) {
-  if (!bd_setting(s, "model_type", BD_JSON_STRING))
+  if (!bd_settings_get(s, "model_type", BD_JSON_STRING))
     bd_settings_fail(s, "model_type is missing; if this is a BERT, add \"model_type\": \"bert\"");
-  bd_setting_expect(s, "model_type", "bert");
-  bd_setting_expect(s, "position_embedding_type", "absolute");
+  bd_settings_expect(s, "model_type", "bert");
+  bd_settings_expect(s, "position_embedding_type", "absolute");
   static const char *const refused[] = {"is_decoder",   "is_causal",           "add_cross_attention",
                                         "pruned_heads", "quantization_config", "transformers_weights"};
-  for (size_t i = 0; i < BD_COUNT(refused); i++) bd_setting_refuse(s, refused[i]);
+  for (size_t i = 0; i < BD_COUNT(refused); i++) bd_settings_refuse(s, refused[i]);
 
-  const bd_json *custom_code = bd_setting(s, "auto_map", BD_JSON_OBJECT);
+  const bd_json *custom_code = bd_settings_get(s, "auto_map", BD_JSON_OBJECT);
   static const char *const classes[] = {"AutoModel", "AutoModelForMaskedLM", "AutoConfig"};
   for (size_t i = 0; i < BD_COUNT(classes); i++)
     if (bd_json_member(custom_code, classes[i]))
@@ -44,19 +44,19 @@ static bd_status read_config(const bd_folder *folder, const char *part, bd_confi
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "config.json", true, &s));
   refuse_other_models(&s);
-  c->layers = bd_setting_size(&s, "num_hidden_layers", 12, MAX_LAYERS);
-  c->hidden = bd_setting_size(&s, "hidden_size", 768, BD_MAX_WIDTH);
-  c->heads = bd_setting_size(&s, "num_attention_heads", 12, BD_MAX_WIDTH);
-  c->inner = bd_setting_size(&s, "intermediate_size", 3072, BD_MAX_WIDTH);
-  c->vocabulary = bd_setting_size(&s, "vocab_size", 30522, MAX_TABLE_ROWS);
-  c->positions = bd_setting_size(&s, "max_position_embeddings", 512, MAX_TABLE_ROWS);
-  c->token_types = bd_setting_size(&s, "type_vocab_size", 2, MAX_TABLE_ROWS);
-  c->tied_embeddings = bd_setting_flag(&s, "tie_word_embeddings", true);
-  c->activation = bd_settings_choose(&s, "hidden_act", bd_setting_string(&s, "hidden_act", "gelu"), activations);
+  c->layers = bd_settings_size(&s, "num_hidden_layers", 12, MAX_LAYERS);
+  c->hidden = bd_settings_size(&s, "hidden_size", 768, BD_MAX_WIDTH);
+  c->heads = bd_settings_size(&s, "num_attention_heads", 12, BD_MAX_WIDTH);
+  c->inner = bd_settings_size(&s, "intermediate_size", 3072, BD_MAX_WIDTH);
+  c->vocabulary = bd_settings_size(&s, "vocab_size", 30522, MAX_TABLE_ROWS);
+  c->positions = bd_settings_size(&s, "max_position_embeddings", 512, MAX_TABLE_ROWS);
+  c->token_types = bd_settings_size(&s, "type_vocab_size", 2, MAX_TABLE_ROWS);
+  c->tied_embeddings = bd_settings_flag(&s, "tie_word_embeddings", true);
+  c->activation = bd_settings_choose(&s, "hidden_act", bd_settings_string(&s, "hidden_act", "gelu"), activations);
   if (c->hidden % c->heads)
     bd_settings_fail(&s, "num_attention_heads %d does not divide hidden_size %d", c->heads, c->hidden);
 
-  const bd_json *given = bd_setting(&s, "layer_norm_eps", BD_JSON_NUMBER);
+  const bd_json *given = bd_settings_get(&s, "layer_norm_eps", BD_JSON_NUMBER);
   const double epsilon = given ? given->number : 1e-12;
   if (!(epsilon >= 0 && epsilon <= 1)) bd_settings_fail(&s, "layer_norm_eps must be from 0 to 1, but is %g", epsilon);
   c->norm_epsilon = (float)epsilon;
@@ -72,8 +72,12 @@ static bd_status find_tokenizer(const bd_folder *folder, const char *part, int *
 
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "tokenizer_config.json", false, &s));
-  if (!*limit) *limit = bd_setting_limit(&s, "model_max_length");
-  if (!*limit) *limit = bd_setting_limit(&s, "max_len");
+  if (!bd_json_member(s.root, "added_tokens_decoder")) { /* which stands in for these older files */
+    BD_CHECK(bd_folder_find(folder, part, "special_tokens_map.json", &path));
+    BD_CHECK(bd_folder_find(folder, part, "added_tokens.json", &path));
+  }
+  if (!*limit) *limit = bd_settings_limit(&s, "model_max_length");
+  if (!*limit) *limit = bd_settings_limit(&s, "max_len");
   return s.status;
 }
 
@@ -91,10 +95,10 @@ static bd_status find_shards(const bd_folder *folder, const char *part, const ch
                              const bd_weight_file **list) {
   bd_settings index;
   BD_CHECK(bd_settings_read(folder->arena, index_path, &index));
-  const bd_json *map = bd_setting(&index, "weight_map", BD_JSON_OBJECT);
+  const bd_json *map = bd_settings_get(&index, "weight_map", BD_JSON_OBJECT);
   if (!bd_json_first(map)) bd_settings_fail(&index, "weight_map is missing or empty");
   BD_JSON_EACH (tensor, map) {
-    const char *shard = bd_settings_string(&index, tensor->key.data, tensor), *path;
+    const char *shard = bd_settings_as_string(&index, tensor->key.data, tensor), *path;
     if (!bd_stays_inside(shard)) bd_settings_fail(&index, "the shard \"%s\" is not inside the folder", shard);
     BD_CHECK(index.status);
     BD_CHECK(bd_folder_find(folder, part, shard, &path));

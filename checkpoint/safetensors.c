@@ -54,7 +54,7 @@ static bd_status read_header(bd_arena *arena, const bd_safetensors *file, int64_
 
 /* A list of whole numbers, each small enough for a double to hold exactly. */
 static bd_status read_counts(bd_arena *arena, bd_settings *entry, const char *key, const int64_t **out, size_t *count) {
-  const bd_json *list = bd_setting(entry, key, BD_JSON_ARRAY);
+  const bd_json *list = bd_settings_get(entry, key, BD_JSON_ARRAY);
   if (!list) bd_settings_fail(entry, "%s is missing", key);
   int64_t *values;
   BD_CHECK(BD_NEW(arena, values, list ? list->count : 0));
@@ -75,7 +75,7 @@ static bd_status read_entry(bd_arena *arena, const bd_json *item, int64_t data_s
   const int64_t *offsets;
   size_t offset_count;
   tensor->name = item->key.data;
-  tensor->type = bd_settings_string(&entry, "dtype", bd_json_member(item, "dtype"));
+  tensor->type = bd_settings_as_string(&entry, "dtype", bd_json_member(item, "dtype"));
   BD_CHECK(read_counts(arena, &entry, "shape", &tensor->shape, &tensor->dims));
   BD_CHECK(read_counts(arena, &entry, "data_offsets", &offsets, &offset_count));
   if (offset_count != 2 || offsets[0] > offsets[1])

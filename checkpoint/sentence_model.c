@@ -27,13 +27,13 @@ static const char *class_within(const char *package, const char *name) {
 }
 
 static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_config *out) {
-  const bd_json *listed = bd_setting(s, "prompts", BD_JSON_OBJECT);
+  const bd_json *listed = bd_settings_get(s, "prompts", BD_JSON_OBJECT);
   bd_prompt *prompts;
   BD_CHECK(BD_NEW(arena, prompts, listed ? listed->count : 0));
   out->prompts = prompts;
-  const char *default_name = bd_setting_string(s, "default_prompt_name", NULL), *default_text = NULL;
+  const char *default_name = bd_settings_string(s, "default_prompt_name", NULL), *default_text = NULL;
   BD_JSON_EACH (prompt, listed) {
-    const char *text = prompt->type == BD_JSON_NULL ? "" : bd_settings_string(s, "each of prompts", prompt);
+    const char *text = prompt->type == BD_JSON_NULL ? "" : bd_settings_as_string(s, "each of prompts", prompt);
     prompts[out->prompt_count++] = (bd_prompt){prompt->key.data, text};
     if (default_name && strcmp(default_name, prompt->key.data) == 0) default_text = text;
   }
@@ -46,17 +46,17 @@ static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_conf
 static bd_status read_whole_model(const bd_folder *folder, bd_embedding_config *out) {
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, "", "config_sentence_transformers.json", false, &s));
-  bd_setting_expect(&s, "model_type", "SentenceTransformer");
-  out->dimensions = bd_setting_limit(&s, "truncate_dim");
+  bd_settings_expect(&s, "model_type", "SentenceTransformer");
+  out->dimensions = bd_settings_limit(&s, "truncate_dim");
   return read_prompts(folder->arena, &s, out);
 }
 
 static void expect_token_states(bd_settings *s) {
-  bd_setting_expect(s, "transformer_task", "feature-extraction");
-  bd_setting_expect(s, "module_output_name", "token_embeddings");
+  bd_settings_expect(s, "transformer_task", "feature-extraction");
+  bd_settings_expect(s, "module_output_name", "token_embeddings");
   bd_settings modalities = bd_settings_enter(s, "modality_config"), text = bd_settings_enter(&modalities, "text");
-  bd_setting_expect(&text, "method", "forward");
-  bd_setting_expect(&text, "method_output_name", "last_hidden_state");
+  bd_settings_expect(&text, "method", "forward");
+  bd_settings_expect(&text, "method_output_name", "last_hidden_state");
   bd_settings_leave(&modalities, &text);
   bd_settings_refuse_others(&modalities, (const char *[]){"text", NULL});
   bd_settings_leave(s, &modalities);
@@ -65,7 +65,7 @@ static void expect_token_states(bd_settings *s) {
 /* Arguments that sentence-transformers passes on to transformers. Most of them could change the model. */
 static void read_arguments(bd_settings *s, const char *key, int *max_length) {
   bd_settings arguments = bd_settings_enter(s, key);
-  const int limit = bd_setting_limit(&arguments, "model_max_length");
+  const int limit = bd_settings_limit(&arguments, "model_max_length");
   if (limit) *max_length = limit;
   bd_settings_refuse_others(&arguments, (const char *[]){"model_max_length", "trust_remote_code", "dtype",
                                                          "torch_dtype", "attn_implementation", NULL});
@@ -83,8 +83,8 @@ static bd_status read_transformer(const bd_folder *folder, const char *part, bd_
     BD_CHECK(bd_folder_settings(folder, part, file, false, &s));
   }
   out->encoder_part = part;
-  out->max_length = bd_setting_limit(&s, "max_seq_length");
-  out->lower_case = bd_setting_flag(&s, "do_lower_case", false);
+  out->max_length = bd_settings_limit(&s, "max_seq_length");
+  out->lower_case = bd_settings_flag(&s, "do_lower_case", false);
   expect_token_states(&s);
 
   static const char *const known[] = {"model_args",       "model_kwargs",
@@ -102,7 +102,7 @@ static bd_status read_transformer(const bd_folder *folder, const char *part, bd_
 
 static void add_pooling(bd_settings *s, const bd_json *mode, bd_embedding_config *out) {
   const bd_pooling pooling =
-      bd_settings_choose(s, "pooling_mode", bd_settings_string(s, "pooling_mode", mode), pooling_names);
+      bd_settings_choose(s, "pooling_mode", bd_settings_as_string(s, "pooling_mode", mode), pooling_names);
   if (out->pooling_count == BD_POOLING_MODES)
     bd_settings_fail(s, "a pooling_mode of more than %d modes is not supported", BD_POOLING_MODES);
   else
@@ -125,12 +125,12 @@ static bd_status read_pooling(const bd_folder *folder, const char *part, bd_embe
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "config.json", true, &s));
   bd_settings_refuse_others(&s, known);
-  out->pool_prompt = bd_setting_flag(&s, "include_prompt", true);
+  out->pool_prompt = bd_settings_flag(&s, "include_prompt", true);
   out->pooling_count = 0;
   const bd_json *modes = bd_json_member(s.root, "pooling_mode");
   if (!modes) {
     for (bd_pooling mode = 0; mode < BD_POOLING_MODES; mode++)
-      if (bd_setting_flag(&s, known[mode], false)) out->pooling[out->pooling_count++] = mode;
+      if (bd_settings_flag(&s, known[mode], false)) out->pooling[out->pooling_count++] = mode;
     if (!out->pooling_count) out->pooling[out->pooling_count++] = BD_POOL_MEAN;
   } else if (modes->type == BD_JSON_ARRAY) {
     BD_JSON_EACH (mode, modes) add_pooling(&s, mode, out);
@@ -142,8 +142,8 @@ static bd_status read_pooling(const bd_folder *folder, const char *part, bd_embe
 }
 
 static void expect_pooled_vector(bd_settings *s) {
-  bd_setting_expect(s, "module_input_name", "sentence_embedding");
-  bd_setting_expect(s, "module_output_name", "sentence_embedding");
+  bd_settings_expect(s, "module_input_name", "sentence_embedding");
+  bd_settings_expect(s, "module_output_name", "sentence_embedding");
 }
 
 static bd_status read_dense(const bd_folder *folder, const bd_module_place *place, bd_module *out) {
@@ -152,13 +152,13 @@ static bd_status read_dense(const bd_folder *folder, const bd_module_place *plac
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, place->part, "config.json", true, &s));
   expect_pooled_vector(&s);
-  bd_setting_refuse(&s, "use_residual");
+  bd_settings_refuse(&s, "use_residual");
   out->kind = BD_MODULE_DENSE;
-  out->in = bd_setting_size(&s, "in_features", 0, BD_MAX_WIDTH);
-  out->out = bd_setting_size(&s, "out_features", 0, BD_MAX_WIDTH);
+  out->in = bd_settings_size(&s, "in_features", 0, BD_MAX_WIDTH);
+  out->out = bd_settings_size(&s, "out_features", 0, BD_MAX_WIDTH);
   if (!out->in || !out->out) bd_settings_fail(&s, "%s is missing", out->in ? "out_features" : "in_features");
-  out->has_bias = bd_setting_flag(&s, "bias", true);
-  const char *activation = bd_setting_string(&s, "activation_function", "torch.nn.Tanh");
+  out->has_bias = bd_settings_flag(&s, "bias", true);
+  const char *activation = bd_settings_string(&s, "activation_function", "torch.nn.Tanh");
   out->activation = bd_settings_choose(&s, "activation_function", class_within("torch.nn.", activation), activations);
   BD_CHECK(s.status);
   return bd_arena_printf(folder->arena, &out->scope, "%slinear", place->prefix);
@@ -176,7 +176,7 @@ static bd_status read_normalize(const bd_folder *folder, const char *part, const
 }
 
 static bd_status read_part(bd_arena *arena, bd_settings *entry, const char **part) {
-  const char *path = bd_setting_string(entry, "path", "");
+  const char *path = bd_settings_string(entry, "path", "");
   if (strncmp(path, "./", 2) == 0 || strcmp(path, ".") == 0) path += path[1] ? 2 : 1;
   const int size = (int)strlen(path) - (*path && path[1] && path[strlen(path) - 1] == '/');
   BD_CHECK(bd_arena_printf(arena, &path, "%.*s", size, path));
@@ -203,7 +203,7 @@ static bd_status read_modules(const bd_folder *folder, const char *path, bd_sent
   int index = 0;
   BD_JSON_EACH (item, list) {
     bd_settings entry = {path, item, BD_OK};
-    const char *type = bd_settings_string(&entry, "a module's type", bd_json_member(item, "type")), *part;
+    const char *type = bd_settings_as_string(&entry, "a module's type", bd_json_member(item, "type")), *part;
     const int kind = bd_settings_choose(&entry, "the module", class_within("sentence_transformers.", type), kinds);
     if (bd_min(kind, DENSE) != bd_min(index, DENSE))
       bd_settings_fail(&entry, "module %d is %s: %s", index, type, order);

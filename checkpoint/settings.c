@@ -32,18 +32,18 @@ static bool has_type(bd_settings *settings, const char *what, const bd_json *val
   return false;
 }
 
-const bd_json *bd_setting(bd_settings *settings, const char *key, bd_json_type type) {
+const bd_json *bd_settings_get(bd_settings *settings, const char *key, bd_json_type type) {
   const bd_json *value = bd_json_member(settings->root, key);
   return value && value->type != BD_JSON_NULL && has_type(settings, key, value, type) ? value : NULL;
 }
 
-bool bd_setting_flag(bd_settings *settings, const char *key, bool fallback) {
+bool bd_settings_flag(bd_settings *settings, const char *key, bool fallback) {
   if (!bd_json_member(settings->root, key)) return fallback;
-  const bd_json *value = bd_setting(settings, key, BD_JSON_BOOL);
+  const bd_json *value = bd_settings_get(settings, key, BD_JSON_BOOL);
   return value && value->boolean;
 }
 
-int bd_setting_size(bd_settings *settings, const char *key, int fallback, int largest) {
+int bd_settings_size(bd_settings *settings, const char *key, int fallback, int largest) {
   const bd_json *value = bd_json_member(settings->root, key);
   if (!value || (value->type == BD_JSON_NULL && !fallback) || !has_type(settings, key, value, BD_JSON_NUMBER))
     return fallback;
@@ -54,21 +54,21 @@ int bd_setting_size(bd_settings *settings, const char *key, int fallback, int la
   return fallback;
 }
 
-int bd_setting_limit(bd_settings *settings, const char *key) {
-  const bd_json *value = bd_setting(settings, key, BD_JSON_NUMBER);
-  return value && value->number > INT_MAX ? INT_MAX : bd_setting_size(settings, key, 0, INT_MAX);
+int bd_settings_limit(bd_settings *settings, const char *key) {
+  const bd_json *value = bd_settings_get(settings, key, BD_JSON_NUMBER);
+  return value && value->number > INT_MAX ? INT_MAX : bd_settings_size(settings, key, 0, INT_MAX);
 }
 
-const char *bd_settings_string(bd_settings *settings, const char *what, const bd_json *value) {
+const char *bd_settings_as_string(bd_settings *settings, const char *what, const bd_json *value) {
   if (!has_type(settings, what, value, BD_JSON_STRING)) return "";
   if (strlen(value->string.data) == value->string.size) return value->string.data;
   bd_settings_fail(settings, "%s holds a NUL character", what);
   return "";
 }
 
-const char *bd_setting_string(bd_settings *settings, const char *key, const char *fallback) {
-  const bd_json *value = bd_setting(settings, key, BD_JSON_STRING);
-  return value ? bd_settings_string(settings, key, value) : fallback;
+const char *bd_settings_string(bd_settings *settings, const char *key, const char *fallback) {
+  const bd_json *value = bd_settings_get(settings, key, BD_JSON_STRING);
+  return value ? bd_settings_as_string(settings, key, value) : fallback;
 }
 
 int bd_settings_choose(bd_settings *settings, const char *what, const char *name, const bd_choice *choices) {
@@ -82,11 +82,11 @@ int bd_settings_choose(bd_settings *settings, const char *what, const char *name
   return choices->value;
 }
 
-void bd_setting_expect(bd_settings *settings, const char *key, const char *only) {
-  bd_settings_choose(settings, key, bd_setting_string(settings, key, only), (const bd_choice[]){{only, 0}, {0}});
+void bd_settings_expect(bd_settings *settings, const char *key, const char *only) {
+  bd_settings_choose(settings, key, bd_settings_string(settings, key, only), (const bd_choice[]){{only, 0}, {0}});
 }
 
-void bd_setting_refuse(bd_settings *settings, const char *key) {
+void bd_settings_refuse(bd_settings *settings, const char *key) {
   const bd_json *value = bd_json_member(settings->root, key);
   if (!value || value->type == BD_JSON_NULL) return;
   const bool is_container = value->type == BD_JSON_ARRAY || value->type == BD_JSON_OBJECT;
@@ -98,12 +98,12 @@ void bd_settings_refuse_others(bd_settings *settings, const char *const *known) 
   BD_JSON_EACH (member, settings->root) {
     const char *const *key = known;
     while (*key && strcmp(*key, member->key.data) != 0) key++;
-    if (!*key) bd_setting_refuse(settings, member->key.data);
+    if (!*key) bd_settings_refuse(settings, member->key.data);
   }
 }
 
 bd_settings bd_settings_enter(bd_settings *settings, const char *key) {
-  const bd_json *inner = bd_setting(settings, key, BD_JSON_OBJECT);
+  const bd_json *inner = bd_settings_get(settings, key, BD_JSON_OBJECT);
   return (bd_settings){key, inner, settings->status};
 }
 

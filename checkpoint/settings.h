@@ -25,30 +25,30 @@ bd_status bd_settings_read(bd_arena *arena, const char *path, bd_settings *out);
 void bd_settings_fail(bd_settings *settings, const char *format, ...) BD_PRINTF(2);
 
 /* NULL if the key is absent or null, or after recording that it has another type. */
-const bd_json *bd_setting(bd_settings *settings, const char *key, bd_json_type type);
+const bd_json *bd_settings_get(bd_settings *settings, const char *key, bd_json_type type);
 
 /* Null is false, as in Python. */
-bool bd_setting_flag(bd_settings *settings, const char *key, bool fallback);
+bool bd_settings_flag(bd_settings *settings, const char *key, bool fallback);
 
 /* A whole number from 1 to `largest`. Null is allowed only where the fallback is 0. */
-int bd_setting_size(bd_settings *settings, const char *key, int fallback, int largest);
+int bd_settings_size(bd_settings *settings, const char *key, int fallback, int largest);
 
 /* A limit on length, or 0 for none. transformers writes 1e30 for "unlimited", which gives INT_MAX. */
-int bd_setting_limit(bd_settings *settings, const char *key);
+int bd_settings_limit(bd_settings *settings, const char *key);
 
 /* `value` as a C string, or "" after recording that `what` is none. */
-const char *bd_settings_string(bd_settings *settings, const char *what, const bd_json *value);
+const char *bd_settings_as_string(bd_settings *settings, const char *what, const bd_json *value);
 
-const char *bd_setting_string(bd_settings *settings, const char *key, const char *fallback);
+const char *bd_settings_string(bd_settings *settings, const char *key, const char *fallback);
 
 /* The value of the choice called `name`, or the first one's after recording that there is none. */
 int bd_settings_choose(bd_settings *settings, const char *what, const char *name, const bd_choice *choices);
 
 /* Refuses a string other than `only`. */
-void bd_setting_expect(bd_settings *settings, const char *key, const char *only);
+void bd_settings_expect(bd_settings *settings, const char *key, const char *only);
 
 /* Refuses a setting that is there and is not null, false or empty. */
-void bd_setting_refuse(bd_settings *settings, const char *key);
+void bd_settings_refuse(bd_settings *settings, const char *key);
 
 /* Refuses, in that way, every setting but those in `known`, which ends with NULL. */
 void bd_settings_refuse_others(bd_settings *settings, const char *const *known);
