@@ -1,0 +1,3 @@
+add_executable(tokenizer_driver EXCLUDE_FROM_ALL driver.c)
+target_link_libraries(tokenizer_driver PRIVATE bd_text)
+add_dependencies(tests tokenizer_driver)

@@ -1,0 +1,79 @@
+/* tokenizer_driver FOLDER LIMIT [lower|time] < texts > ids
+ * Each text comes after its size, a uint32. The output is int32: the tokenizer's size and mask id, then for each text
+ * whether it was cut, its count and its ids. With `time` it prints the best of several passes instead. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "text/tokenizer.h"
+
+enum { TIMED_PASSES = 15 };
+
+typedef struct {
+  bd_tokenizer *tokenizer;
+  bd_buffer input, scratch;
+  int32_t *ids;
+  int limit;
+} driver;
+
+static bd_status read_input(bd_buffer *input) {
+  char block[1 << 16];
+  for (size_t size; (size = fread(block, 1, sizeof block, stdin));) bd_buffer_append(input, block, size);
+  return bd_buffer_status(input);
+}
+
+/* `out` may be NULL. */
+static bd_status tokenize_all(driver *d, FILE *out, int64_t *tokens) {
+  *tokens = 0;
+  uint32_t size;
+  for (size_t at = 0; at < d->input.size; at += sizeof size + size) {
+    memcpy(&size, d->input.data + at, sizeof size);
+    int count;
+    bool truncated;
+    const bd_text text = {d->input.data + at + sizeof size, size};
+    BD_CHECK(bd_tokenize(d->tokenizer, text, &d->scratch, d->ids, d->limit, &count, &truncated));
+    *tokens += count;
+    if (!out) continue;
+    fwrite((int32_t[]){truncated, count}, sizeof(int32_t), 2, out);
+    fwrite(d->ids, sizeof(int32_t), count, out);
+  }
+  return BD_OK;
+}
+
+static bd_status print_times(driver *d, double open_seconds) {
+  int64_t tokens;
+  double best = INFINITY;
+  for (int pass = 0; pass < TIMED_PASSES; pass++) {
+    const double start = bd_now();
+    BD_CHECK(tokenize_all(d, NULL, &tokens));
+    best = fmin(best, bd_now() - start);
+  }
+  printf("{\"open_seconds\": %g, \"seconds\": %g, \"tokens\": %lld}\n", open_seconds, best, (long long)tokens);
+  return BD_OK;
+}
+
+static bd_status run(driver *d, const char *folder, const char *mode) {
+  BD_CHECK(read_input(&d->input));
+  const double start = bd_now();
+  BD_CHECK(bd_tokenizer_open(folder, &d->tokenizer));
+  if (strcmp(mode, "time") == 0) return print_times(d, bd_now() - start);
+  if (strcmp(mode, "lower") == 0) bd_tokenizer_force_lower_case(d->tokenizer);
+  fwrite((int32_t[]){bd_tokenizer_size(d->tokenizer), bd_tokenizer_mask_id(d->tokenizer)}, sizeof(int32_t), 2, stdout);
+  int64_t tokens;
+  return tokenize_all(d, stdout, &tokens);
+}
+
+int main(int argc, char **argv) {
+  if (argc < 3) return 2;
+  driver d = {.limit = (int)strtol(argv[2], NULL, 10)};
+  d.ids = malloc(d.limit * sizeof *d.ids);
+  const bd_status status = d.ids ? run(&d, argv[1], argc > 3 ? argv[3] : "") : bd_fail(BD_ERR_MEMORY, "out of memory");
+  if (status != BD_OK) fprintf(stderr, "%s\n", bd_error());
+  bd_tokenizer_close(d.tokenizer);
+  bd_buffer_free(&d.input);
+  bd_buffer_free(&d.scratch);
+  free(d.ids);
+  return status != BD_OK;
+}

@@ -1,0 +1,246 @@
+#include "text/load_added.h"
+
+#include <stdlib.h>
+
+static const struct {
+  const char *key, *bert_default;
+} roles[BD_ROLE_COUNT] = {
+    [BD_BOS] = {"bos_token", NULL},       [BD_EOS] = {"eos_token", NULL},    [BD_UNK] = {"unk_token", "[UNK]"},
+    [BD_SEP] = {"sep_token", "[SEP]"},    [BD_PAD] = {"pad_token", "[PAD]"}, [BD_CLS] = {"cls_token", "[CLS]"},
+    [BD_MASK] = {"mask_token", "[MASK]"},
+};
+
+/* A token as a file states it. Until it is added, its id is the stated one, which only sets the order. */
+typedef struct {
+  bd_added_token token;
+  size_t place; /* in the order of reading */
+} entry;
+
+typedef struct {
+  const bd_tokenizer_files *files;
+  bd_text role_contents[BD_ROLE_COUNT];
+  bd_buffer entries;
+} reader;
+
+static entry *entries(const reader *r) { return (entry *)r->entries.data; }
+static size_t entry_count(const reader *r) { return r->entries.size / sizeof(entry); }
+
+static bd_status append(reader *r, bd_added_token token) {
+  const entry added = {token, entry_count(r)};
+  bd_buffer_append(&r->entries, &added, sizeof added);
+  return bd_buffer_status(&r->entries);
+}
+
+static bool same(bd_text a, bd_text b) {
+  return a.data && b.data && a.size == b.size && !memcmp(a.data, b.data, a.size);
+}
+
+static const bd_json *stated_role(const bd_tokenizer_files *files, bd_role role) {
+  const bd_json *mapped = bd_json_member(files->special_tokens_map, roles[role].key);
+  return mapped ? mapped : bd_json_member(files->config, roles[role].key);
+}
+
+/* A token is written as its content, or as an object that has it. NULL for anything else. */
+static const bd_json *content_of(const bd_json *token) {
+  const bd_json *content = token && token->type == BD_JSON_OBJECT ? bd_json_member(token, "content") : token;
+  return content && content->type == BD_JSON_STRING ? content : NULL;
+}
+
+bd_status bd_role_read(const bd_tokenizer_files *files, bool bert_class, bd_role role, bd_text *content) {
+  const bd_json *stated = stated_role(files, role);
+  if (!stated && !bert_class && role == BD_PAD)
+    stated = bd_json_member(bd_json_member(files->tokenizer, "padding"), "pad_token");
+  const char *fallback = bert_class && !stated ? roles[role].bert_default : NULL;
+  *content = content_of(stated) ? content_of(stated)->string : (bd_text){fallback, fallback ? strlen(fallback) : 0};
+  if (content->data || !stated || stated->type == BD_JSON_NULL) return BD_OK;
+  return bd_fail(
+      BD_ERR_MODEL, "%s: %s is neither a string nor an object with content",
+      stated == bd_json_member(files->config, roles[role].key) ? "tokenizer_config.json" : "special_tokens_map.json",
+      roles[role].key);
+}
+
+static bd_status read_token(reader *r, const bd_json *stated, bool special, int32_t id) {
+  if (!content_of(stated)) return bd_fail(BD_ERR_MODEL, "a token is neither a string nor an object with content");
+  bd_added_token token = {content_of(stated)->string, id, .normalized = false};
+  if (!special) BD_CHECK(bd_setting_flag(stated, "special", &special));
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) special |= same(token.content, r->role_contents[role]);
+  token.normalized = !special && stated->type == BD_JSON_OBJECT;
+  BD_CHECK(bd_setting_flag(stated, "normalized", &token.normalized));
+  BD_CHECK(bd_setting_flag(stated, "single_word", &token.single_word));
+  BD_CHECK(bd_setting_flag(stated, "lstrip", &token.lstrip));
+  BD_CHECK(bd_setting_flag(stated, "rstrip", &token.rstrip));
+  return append(r, token);
+}
+
+static bd_status read_tokenizer_json(reader *r) {
+  const bd_json *tokens;
+  BD_CHECK(bd_setting(r->files->tokenizer, "added_tokens", BD_JSON_ARRAY, &tokens));
+  BD_JSON_EACH (token, tokens) {
+    int32_t id;
+    BD_CHECK(bd_setting_id(bd_json_member(token, "id"), "an added token", &id));
+    BD_CHECK(read_token(r, token, false, id));
+  }
+  return BD_OK;
+}
+
+static bd_status read_decoder(reader *r) {
+  const bd_json *tokens;
+  BD_CHECK(bd_setting(r->files->config, "added_tokens_decoder", BD_JSON_OBJECT, &tokens));
+  BD_JSON_EACH (token, tokens) {
+    char *end;
+    const bd_json key = {BD_JSON_NUMBER, .number = strtod(token->key.data, &end)};
+    int32_t id;
+    BD_CHECK(bd_setting_id(*end || !token->key.size ? NULL : &key, "an added token", &id));
+    BD_CHECK(read_token(r, token, false, id));
+  }
+  return BD_OK;
+}
+
+/* The config's special tokens that have no role: a list, or an object that names them. */
+static const bd_json *config_extras(const bd_tokenizer_files *files) {
+  const bd_json *extras = bd_json_member(files->config, "extra_special_tokens");
+  return extras ? extras : bd_json_member(files->config, "additional_special_tokens");
+}
+
+static bool is_list(const bd_json *value) { return value && value->type == BD_JSON_ARRAY; }
+
+static bool list_has(const bd_json *list, bd_text content) {
+  BD_JSON_EACH (token, is_list(list) ? list : NULL)
+    if (content_of(token) && same(content_of(token)->string, content)) return true;
+  return false;
+}
+
+static bd_status read_added_tokens_json(reader *r) {
+  BD_JSON_EACH (member, r->files->added_tokens) {
+    bool special = list_has(config_extras(r->files), member->key) ||
+                   list_has(bd_json_member(r->files->special_tokens_map, "extra_special_tokens"), member->key);
+    for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
+      special |= stated_role(r->files, role) && same(member->key, r->role_contents[role]);
+    bd_added_token token = {member->key, .normalized = !special};
+    BD_CHECK(bd_setting_id(member, member->key.data, &token.id));
+    BD_CHECK(append(r, token));
+  }
+  return BD_OK;
+}
+
+static int by_id_then_place(const void *left, const void *right) {
+  const entry *a = left, *b = right;
+  return a->token.id != b->token.id ? a->token.id - b->token.id : (a->place > b->place) - (a->place < b->place);
+}
+
+/* Sorts the entries from `first` on by id, and keeps the last that was read for each. */
+static void keep_one_per_id(reader *r, size_t first) {
+  const size_t count = entry_count(r);
+  if (first == count) return;
+  entry *all = entries(r);
+  qsort(all + first, count - first, sizeof *all, by_id_then_place);
+  size_t kept = first;
+  for (size_t i = first; i < count; i++)
+    if (i + 1 == count || all[i + 1].token.id != all[i].token.id) {
+      all[kept] = (entry){all[i].token, kept};
+      kept++;
+    }
+  r->entries.size = kept * sizeof *all;
+}
+
+static bd_status read_numbered_tokens(reader *r) {
+  const size_t first = entry_count(r);
+  if (bd_json_member(r->files->config, "added_tokens_decoder")) {
+    BD_CHECK(bd_within("tokenizer_config.json", read_decoder(r)));
+  } else {
+    BD_CHECK(bd_within("added_tokens.json", read_added_tokens_json(r)));
+    BD_CHECK(bd_within("tokenizer.json", read_tokenizer_json(r)));
+  }
+  keep_one_per_id(r, first);
+  return BD_OK;
+}
+
+/* A model's own kind of special token, such as image_token. */
+static bool is_custom_role(const bd_json *member) {
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
+    if (strcmp(member->key.data, roles[role].key) == 0) return false;
+  const size_t suffix = strlen("_token");
+  return member->key.size >= suffix && !strcmp(member->key.data + member->key.size - suffix, "_token") &&
+         content_of(member);
+}
+
+static bd_status read_each(reader *r, const bd_json *tokens, bool special) {
+  BD_JSON_EACH (token, tokens) BD_CHECK(bd_within(tokens->key.data, read_token(r, token, special, 0)));
+  return BD_OK;
+}
+
+static bd_status read_special_tokens(reader *r) {
+  const bd_json *config = r->files->config, *map = r->files->special_tokens_map;
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) {
+    const bd_json *stated = stated_role(r->files, role);
+    if (content_of(stated))
+      BD_CHECK(bd_within(roles[role].key, read_token(r, stated, true, 0)));
+    else if (r->role_contents[role].data)
+      BD_CHECK(append(r, (bd_added_token){.content = r->role_contents[role]}));
+  }
+  BD_JSON_EACH (member, map) {
+    if (!is_custom_role(member)) continue;
+    const bd_json *rival = bd_json_member(config, member->key.data);
+    BD_CHECK(read_token(r, rival && rival->type == BD_JSON_STRING ? rival : member, true, 0));
+  }
+  BD_JSON_EACH (member, config)
+    if (is_custom_role(member) && !bd_json_member(map, member->key.data)) BD_CHECK(read_token(r, member, true, 0));
+
+  const bd_json *extras = config_extras(r->files), *mapped = bd_json_member(map, "extra_special_tokens");
+  BD_CHECK(read_each(r, extras, !is_list(extras)));
+  BD_CHECK(read_each(r, mapped, true));
+  const bool listed = (extras && extras->type != BD_JSON_OBJECT) || is_list(mapped);
+  return listed ? BD_OK : read_each(r, bd_json_member(map, "additional_special_tokens"), true);
+}
+
+/* Whatever id a file states, a token has the vocabulary's, or else the next free one. Of the entries that have the
+ * same content the last sets the flags, but a special token does not override a numbered one. */
+static bd_status assign_ids(reader *r, size_t numbered, const bd_lexicon *vocabulary, bd_arena *arena,
+                            int32_t role_ids[BD_ROLE_COUNT]) {
+  entry *all = entries(r);
+  bd_lexicon first_places;
+  BD_CHECK(bd_lexicon_init(&first_places, arena, entry_count(r)));
+  int32_t next_id = vocabulary->count;
+  for (size_t i = 0; i < entry_count(r); i++) {
+    bd_added_token *token = &all[i].token;
+    const int32_t first = bd_lexicon_get(&first_places, token->content);
+    if (first >= 0) {
+      token->id = all[first].token.id;
+      if (i < numbered || (size_t)first >= numbered) all[first].token = *token;
+      token->id = -1;
+    } else if (token->content.size) {
+      bd_lexicon_put(&first_places, token->content, i);
+      token->id = bd_lexicon_get(vocabulary, token->content);
+      if (token->id < 0) token->id = next_id++;
+    } else {
+      token->id = -1;
+    }
+  }
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) {
+    const int32_t place = r->role_contents[role].data ? bd_lexicon_get(&first_places, r->role_contents[role]) : -1;
+    role_ids[role] = place < 0 ? -1 : all[place].token.id;
+  }
+  return BD_OK;
+}
+
+bd_status bd_added_read(const bd_tokenizer_files *files, bool bert_class, const bd_lexicon *vocabulary, bd_arena *arena,
+                        bd_added_list *list, int32_t role_ids[BD_ROLE_COUNT]) {
+  bd_status status = BD_OK;
+  reader r = {.files = files};
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
+    BD_TRY(bd_role_read(files, bert_class, role, &r.role_contents[role]));
+  if (!bert_class) BD_TRY(bd_within("tokenizer.json", read_tokenizer_json(&r)));
+  BD_TRY(read_numbered_tokens(&r));
+  const size_t numbered = entry_count(&r);
+  BD_TRY(read_special_tokens(&r));
+  BD_TRY(assign_ids(&r, numbered, vocabulary, arena, role_ids));
+  keep_one_per_id(&r, 0);
+
+  *list = (bd_added_list){0};
+  BD_TRY(BD_NEW(arena, list->tokens, entry_count(&r)));
+  for (size_t i = 0; i < entry_count(&r); i++)
+    if (entries(&r)[i].token.id >= 0) list->tokens[list->count++] = entries(&r)[i].token;
+done:
+  bd_buffer_free(&r.entries);
+  return status;
+}

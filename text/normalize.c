@@ -1,0 +1,146 @@
+#include "text/normalize.h"
+
+#include <string.h>
+#include <utf8proc.h>
+
+#include "text/unicode.h"
+
+enum {
+  DOTTED_CAPITAL_I = 0x130, /* the one capital whose lower case has two characters */
+  DOT_ABOVE = 0x307,
+  MOST_PARTS = 4,  /* of a canonical decomposition */
+  MOST_GROWTH = 3, /* in bytes, as when a Hangul syllable becomes three letters */
+};
+
+typedef struct {
+  const bd_normalizer *steps;
+  char *end;
+  char *marks; /* where the run of combining characters that ends the output starts, or NULL */
+  int last_class;
+  bool disordered;
+} writer;
+
+static int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+/* NFD's stable sort by combining class. It counts, since a run has no bound, and uses the room after the output. */
+static void sort_marks(char *marks, size_t size) {
+  size_t place[UINT8_MAX + 2] = {0};
+  const char *copy = memcpy(marks + size, marks, size);
+  for (const char *at = copy, *next = at; at < copy + size; at = next) {
+    const int class = combining_class(bd_utf8_next(&next));
+    place[class + 1] += next - at;
+  }
+  for (size_t i = 1; i < BD_COUNT(place); i++) place[i] += place[i - 1];
+  for (const char *at = copy, *next = at; at < copy + size;) {
+    const int class = combining_class(bd_utf8_next(&next));
+    while (at < next) marks[place[class]++] = *at++;
+  }
+}
+
+static void end_marks(writer *w) {
+  if (!w->marks) return;
+  if (w->disordered) sort_marks(w->marks, w->end - w->marks);
+  *w = (writer){.steps = w->steps, .end = w->end};
+}
+
+static void write_plain(writer *w, int32_t code) { w->end += utf8proc_encode_char(code, (uint8_t *)w->end); }
+
+static void write_lower_case(writer *w, int32_t code, bool wanted, void (*next_step)(writer *, int32_t)) {
+  const bool changes = wanted && bd_char_classes[code] & BD_CHAR_CAPITAL;
+  next_step(w, changes ? bd_char_lower(code) : code);
+  if (changes && code == DOTTED_CAPITAL_I) next_step(w, DOT_ABOVE);
+}
+
+/* One character of a decomposition. An accent that does not combine is dropped, but still ends a run of marks. */
+static void write_part(writer *w, int32_t code) {
+  const unsigned flags = bd_char_classes[code];
+  if (!(flags & BD_CHAR_COMBINES)) end_marks(w);
+  if (flags & BD_CHAR_ACCENT) return;
+  if (flags & BD_CHAR_COMBINES) {
+    const int class = combining_class(code);
+    if (!w->marks) w->marks = w->end;
+    w->disordered |= class < w->last_class;
+    w->last_class = class;
+  }
+  write_lower_case(w, code, w->steps->lowercase, write_plain);
+}
+
+static void write_letter(writer *w, int32_t code) {
+  if (!w->steps->strip_accents) {
+    write_lower_case(w, code, w->steps->lowercase, write_plain);
+    return;
+  }
+  int32_t parts[MOST_PARTS] = {code};
+  ptrdiff_t count = 1;
+  if (bd_char_classes[code] & BD_CHAR_DECOMPOSES)
+    count = utf8proc_decompose_char(code, parts, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
+  for (ptrdiff_t i = 0; i < count; i++) write_part(w, parts[i]);
+}
+
+static void write_space(writer *w) {
+  end_marks(w);
+  *w->end++ = ' ';
+}
+
+static void write_character(writer *w, int32_t code) {
+  const unsigned flags = bd_char_classes[code];
+  if (w->steps->clean_text && flags & (BD_CHAR_CONTROL | BD_CHAR_SPACE)) {
+    if (!(flags & BD_CHAR_CONTROL)) write_space(w);
+    return;
+  }
+  const bool padded = w->steps->pad_ideographs && flags & BD_CHAR_IDEOGRAPH;
+  if (padded) write_space(w);
+  write_letter(w, code);
+  if (padded) write_space(w);
+}
+
+static bool is_printable_ascii(char byte) { return byte >= ' ' && byte <= '~'; }
+
+/* Printable ASCII changes only in case, so it goes a block at a time. Returns how many bytes it took, and may write up
+ * to a block more. */
+static size_t copy_printable_ascii(const char *from, size_t size, char *to, bool lower) {
+  typedef uint8_t block __attribute__((vector_size(16)));
+  const uint8_t case_bit = lower ? 'a' - 'A' : 0;
+  size_t done = 0;
+  for (block bytes; done + sizeof bytes <= size; done += sizeof bytes) {
+    memcpy(&bytes, from + done, sizeof bytes);
+    const block others = (block)((bytes < ' ') | (bytes > '~'));
+    bytes |= (block)((bytes >= 'A') & (bytes <= 'Z')) & case_bit;
+    memcpy(to + done, &bytes, sizeof bytes);
+    uint64_t halves[2];
+    memcpy(halves, &others, sizeof halves);
+    if (halves[0] | halves[1]) break;
+  }
+  for (; done < size && is_printable_ascii(from[done]); done++)
+    to[done] = from[done] | (from[done] >= 'A' && from[done] <= 'Z' ? case_bit : 0);
+  return done;
+}
+
+bd_status bd_normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out) {
+  /* Twice the room, for sort_marks. */
+  writer w = {.steps = normalizer, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
+  if (!w.end) return bd_buffer_status(out);
+  for (const char *at = text.data, *end = at + text.size; at < end;) {
+    const size_t size = copy_printable_ascii(at, end - at, w.end, normalizer->lowercase_first || normalizer->lowercase);
+    at += size;
+    w.end += size;
+    while (at < end && !is_printable_ascii(*at))
+      write_lower_case(&w, bd_utf8_next(&at), normalizer->lowercase_first, write_character);
+    end_marks(&w);
+  }
+  out->size = w.end - out->data;
+  return BD_OK;
+}
+
+size_t bd_normalize_next_seam(bd_text text, size_t offset) {
+  if (offset >= text.size) return text.size;
+  while (offset < text.size && bd_utf8_continues(text.data[offset])) offset++;
+  unsigned before = bd_class_at(text, offset - 1);
+  for (const char *next = text.data + offset; offset < text.size; offset = next - text.data) {
+    const unsigned after = bd_char_classes[bd_utf8_next(&next)];
+    /* Marks on the two sides of a control meet once it is dropped. */
+    if (!(before & BD_CHAR_SPACE) && !(after & (BD_CHAR_COMBINES | BD_CHAR_CONTROL))) break;
+    before = after;
+  }
+  return offset;
+}

@@ -1,0 +1,17 @@
+/* BertNormalizer. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* The steps, in the order in which they apply. */
+typedef struct {
+  bool lowercase_first; /* sentence-transformers' own */
+  bool clean_text, pad_ideographs, strip_accents, lowercase;
+} bd_normalizer;
+
+/* Appends to `out`. */
+bd_status bd_normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out);
+
+/* The first place, from `offset` on, that follows no white space and where normalising each side alone gives the same
+ * as normalising the whole. The end of the text is always one. */
+size_t bd_normalize_next_seam(bd_text text, size_t offset);
