@@ -1,0 +1,12 @@
+/* Optional parts whose libraries are large or may be absent. */
+#pragma once
+
+#include "base/status.h"
+
+BD_BEGIN_C
+
+/* Loads `file`, from beside the executable unless it has a slash, and gives the address of `symbol`.
+ * It gives NULL without failing if there is no such file. A module stays loaded. */
+bd_status bd_module_load(const char *file, const char *symbol, const void **out);
+
+BD_END_C

@@ -1,0 +1,85 @@
+#include "dist/cores.h"
+
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
+#include <mpi.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+
+/* A policy from a parameter file shows only here, not in the environment. */
+static bool is_set_in_open_mpi(const char *name) {
+  int threading, index, count = 0;
+  MPI_T_cvar_handle handle;
+  char value[4096] = "";
+  MPI_T_init_thread(MPI_THREAD_SINGLE, &threading);
+  if (MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS &&
+      MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) == MPI_SUCCESS) {
+    if (count <= (int)sizeof value) MPI_T_cvar_read(handle, value);
+    MPI_T_cvar_handle_free(&handle);
+  }
+  MPI_T_finalize();
+  return value[0] != '\0';
+}
+
+/* Unasked, mpirun binds each rank to one core or socket, and would leave the others idle. */
+static bool bound_by_default(void) {
+  static const char *const requests[] = {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_set",
+                                         "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_rmaps_base_mapping_policy",
+                                         "OMPI_MCA_orte_rankfile"};
+  if (!getenv("OMPI_MCA_orte_bound_at_launch")) return false;
+  for (size_t i = 0; i < BD_COUNT(requests); i++)
+    if (getenv(requests[i])) return false;
+  return !is_set_in_open_mpi("hwloc_base_binding_policy");
+}
+
+/* Narrows `allowed` to one sharer's whole cores, with all their hardware threads, and gives their number. */
+static int take_share(cpu_set_t *allowed, int sharers, int sharer) {
+  hwloc_topology_t topology;
+  if (hwloc_topology_init(&topology)) return 1;
+  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_cpuset_t set = hwloc_bitmap_alloc();
+  bd_range share = {0, 1};
+  if (set && !hwloc_topology_load(topology)) {
+    hwloc_cpuset_from_glibc_sched_affinity(topology, set, allowed, sizeof *allowed);
+    hwloc_topology_restrict(topology, set, 0);
+    const int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
+    const int cores = hwloc_get_nbobjs_by_depth(topology, depth);
+    if (cores >= sharers) {
+      share = bd_shard(cores, 1, sharers, sharer);
+      hwloc_bitmap_zero(set);
+      for (int core = 0; core < share.count; core++)
+        hwloc_bitmap_or(set, set, hwloc_get_obj_by_depth(topology, depth, share.begin + core)->cpuset);
+      hwloc_cpuset_to_glibc_sched_affinity(topology, set, allowed, sizeof *allowed);
+    }
+  }
+  hwloc_bitmap_free(set);
+  hwloc_topology_destroy(topology);
+  return share.count;
+}
+
+bd_status bd_claim_cores(const bd_group *world, int *cores) {
+  bd_status status = BD_OK;
+  bd_arena arena = {0};
+  bd_group host = bd_group_on_host(world);
+  cpu_set_t allowed, *all;
+  BD_TRY(bd_agree(world, BD_NEW(&arena, all, host.size)));
+  CPU_ZERO(&allowed);
+  sched_getaffinity(bound_by_default() ? getppid() : 0, sizeof allowed, &allowed);
+  bd_gather_all(&host, &allowed, all, sizeof allowed);
+
+  int sharers = 0, sharer = 0;
+  for (int rank = 0; rank < host.size; rank++) {
+    if (rank == host.rank) sharer = sharers;
+    sharers += CPU_EQUAL(&allowed, &all[rank]);
+  }
+  *cores = take_share(&allowed, sharers, sharer);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+done:
+  bd_group_free(&host);
+  bd_arena_free(&arena);
+  return status;
+}

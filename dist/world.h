@@ -1,0 +1,19 @@
+/* The start and end of a program's MPI. */
+#pragma once
+
+#include "dist/group.h"
+
+/* Whether mpirun, srun or the like started this process. */
+bool bd_launched(void);
+
+/* Gives all ranks, or one rank when there is no launcher. After a failure `world` is still usable for the report. */
+bd_status bd_world_start(bd_group *world);
+
+/* Collective. */
+void bd_world_end(void);
+
+/* Ends every rank, for a failure that the others cannot be told of. */
+_Noreturn void bd_world_abort(int exit_code);
+
+/* "Open MPI v4.1.4" */
+const char *bd_mpi_version(void);
