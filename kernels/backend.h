@@ -33,6 +33,7 @@ struct bd_backend {
   bd_device *device;
   unsigned dtypes;        /* a bit for each bd_dtype that products can run in */
   bd_dtype default_dtype; /* for --dtype auto */
+  bool plain_only;        /* takes no fused call */
   bd_kernel kernels[BD_OP_COUNT];
 
   /* Optional. Called before each run with the batch's OFFSETS in host memory, for work that all layers share. */

@@ -1,0 +1,96 @@
+/* Chooses the CPU's kernels: an instruction set, and whose products. */
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/levels.h"
+#include "kernels/cpu/onednn.h"
+#include "kernels/reference/reference.h"
+
+typedef struct {
+  const char *name;
+  const bd_cpu_kernels *kernels;
+  bool supported, has_bf16;
+} level;
+
+/* The best level that the processor has, no higher than BERT_DIST_ISA. */
+static bd_status choose_level(level *out) {
+#ifdef __x86_64__
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 =
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+#endif
+  const level levels[] = {
+      {"portable", &bd_cpu_portable, true, false},
+#ifdef __x86_64__
+      {"avx2", &bd_cpu_avx2, avx2, false},
+      {"avx512", &bd_cpu_avx512, avx512, false},
+      {"avx512-bf16", &bd_cpu_avx512_bf16, avx512 && __builtin_cpu_supports("avx512bf16"), true},
+#endif
+  };
+  const char *cap = getenv("BERT_DIST_ISA");
+  *out = levels[0];
+  for (size_t i = 0; i < BD_COUNT(levels); i++) {
+    if (levels[i].supported) *out = levels[i];
+    if (cap && strcmp(cap, levels[i].name) == 0) return BD_OK;
+  }
+  if (cap && *cap)
+    return bd_fail(BD_ERR_USAGE, "BERT_DIST_ISA is \"%s\", not portable or, on x86, avx2, avx512 or avx512-bf16", cap);
+  return BD_OK;
+}
+
+/* Our own products are the faster ones on x86 vector units: docs/performance.md has the figures. */
+static bd_status choose_products(const level *isa, const bd_kernel **out) {
+  const char *wanted = getenv("BERT_DIST_PRODUCTS");
+  *out = &isa->kernels->linear;
+  if (wanted && strcmp(wanted, "own") == 0) return BD_OK;
+#ifdef BD_ONEDNN
+  const bool asked = wanted && strcmp(wanted, "onednn") == 0;
+  if (asked || isa->kernels == &bd_cpu_portable || (isa->has_bf16 && bd_onednn_has_amx())) *out = &bd_onednn_linear;
+  if (asked) return BD_OK;
+#endif
+  if (wanted && *wanted)
+    return bd_fail(BD_ERR_USAGE, "BERT_DIST_PRODUCTS is \"%s\", not own or, in a build with oneDNN, onednn", wanted);
+  return BD_OK;
+}
+
+static void close_backend(bd_backend *backend) { free(backend); }
+
+bd_status bd_cpu_open(int threads, bd_backend **out) {
+  level isa;
+  const bd_kernel *products;
+  BD_CHECK(choose_level(&isa));
+  BD_CHECK(choose_products(&isa, &products));
+  const bool own_products = products == &isa.kernels->linear;
+  bd_backend *backend = malloc(sizeof *backend);
+  if (!backend) return bd_fail(BD_ERR_MEMORY, "out of memory");
+  *backend = (bd_backend){
+      .name = "cpu",
+      .device = &bd_host,
+      .dtypes = 1U << BD_F32 | (own_products || isa.has_bf16) << BD_BF16,
+      .default_dtype = isa.has_bf16 ? BD_BF16 : BD_F32,
+      .kernels =
+          {
+              [BD_OP_GATHER] = isa.kernels->rows,
+              [BD_OP_ADD] = isa.kernels->rows,
+              [BD_OP_BIAS] = isa.kernels->rows,
+              [BD_OP_ACTIVATION] = isa.kernels->rows,
+              [BD_OP_CAST] = isa.kernels->rows,
+              [BD_OP_LAYER_NORM] = isa.kernels->rows,
+              [BD_OP_LINEAR] = *products,
+              [BD_OP_ATTENTION] = isa.kernels->attention,
+              [BD_OP_POOL] = {.run = bd_reference_pool},
+              [BD_OP_NORMALIZE] = {.run = bd_reference_normalize},
+              [BD_OP_TOP_K] = isa.kernels->top_k,
+              [BD_OP_MERGE_TOP_K] = {.prepare = bd_reference_prepare_merge_top_k, .run = bd_reference_merge_top_k},
+          },
+      .connect = bd_host_connect,
+      .close = close_backend,
+  };
+  snprintf(backend->description, sizeof backend->description, "%d thread%s, %s, %s products", threads,
+           threads == 1 ? "" : "s", isa.name, own_products ? "own" : "oneDNN");
+  omp_set_num_threads(threads);
+  *out = backend;
+  return BD_OK;
+}

@@ -1,0 +1,142 @@
+// oneDNN is fast only on row counts that it has compiled for, so a product runs as a few blocks of fixed sizes.
+#include "kernels/cpu/onednn.h"
+
+#include <algorithm>
+#include <dnnl.hpp>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+namespace {
+
+using dnnl::memory;
+
+constexpr int64_t kMostRows = 1024;
+
+struct Block {
+  int64_t rows;
+  dnnl::matmul product;
+  std::unordered_map<int, memory> operands;
+};
+
+struct Linear {
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream{engine};
+  memory::desc packed;
+  std::vector<Block> blocks;  // largest first
+};
+
+memory::desc describe(int64_t rows, int64_t columns, bd_dtype dtype,
+                      memory::format_tag layout = memory::format_tag::ab) {
+  return {{rows, columns}, dtype == BD_BF16 ? memory::data_type::bf16 : memory::data_type::f32, layout};
+}
+
+memory::desc describe_weight(const bd_call *call, memory::format_tag layout) {
+  const bd_tensor &weight = call->in[BD_WEIGHT];
+  return describe(weight.shape[1], weight.shape[0], weight.dtype, layout);
+}
+
+dnnl::algorithm algorithm_of(bd_activation activation) {
+  switch (activation) {
+    case BD_GELU: return dnnl::algorithm::eltwise_gelu_erf;
+    case BD_GELU_TANH: return dnnl::algorithm::eltwise_gelu_tanh;
+    case BD_RELU: return dnnl::algorithm::eltwise_relu;
+    default: return dnnl::algorithm::eltwise_tanh;
+  }
+}
+
+dnnl::matmul::primitive_desc choose(const Linear &linear, const bd_call *call, int64_t rows) {
+  const bd_tensor &in = call->in[BD_X], &result = call->out[0];
+  const memory::desc x = describe(rows, in.shape[1], in.dtype), out = describe(rows, result.shape[1], result.dtype);
+  const memory::desc bias = bd_present(&call->in[BD_BIAS]) ? describe(1, result.shape[1], BD_F32) : memory::desc();
+  const bd_activation activation = call->attributes.activation;
+  dnnl::post_ops epilogue;
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3
+  if (activation != BD_IDENTITY) epilogue.append_eltwise(algorithm_of(activation), 0, 0);
+  attributes.set_post_ops(epilogue);
+  return {linear.engine, x, linear.packed, bias, out, attributes};
+#else
+  if (activation != BD_IDENTITY) epilogue.append_eltwise(1, algorithm_of(activation), 0, 0);
+  attributes.set_post_ops(epilogue);
+  return {dnnl::matmul::desc(x, linear.packed, bias, out), attributes, linear.engine};
+#endif
+}
+
+template <class Work>
+bd_status guarded(const Work &work) {
+  try {
+    work();
+    return BD_OK;
+  } catch (const std::exception &error) {
+    return bd_fail(BD_ERR_DEVICE, "oneDNN: %s", error.what());
+  }
+}
+
+bd_status prepare(bd_backend *, bd_call *call) {
+  return guarded([call] {
+    auto *linear = new Linear;
+    call->state = linear;
+    linear->packed = describe_weight(call, memory::format_tag::any);
+    for (int64_t rows = kMostRows; rows >= BD_ROW_MULTIPLE; rows /= 2) {
+      if (rows > bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE)) continue;
+      const dnnl::matmul::primitive_desc chosen = choose(*linear, call, rows);
+      linear->packed = chosen.weights_desc();  // The largest block picks the layout for all.
+      const auto unbound = [&](const memory::desc &layout) { return memory(layout, linear->engine, DNNL_MEMORY_NONE); };
+      linear->blocks.push_back({rows,
+                                dnnl::matmul(chosen),
+                                {{DNNL_ARG_SRC, unbound(chosen.src_desc())},
+                                 {DNNL_ARG_WEIGHTS, unbound(chosen.weights_desc())},
+                                 {DNNL_ARG_BIAS, unbound(chosen.bias_desc())},
+                                 {DNNL_ARG_DST, unbound(chosen.dst_desc())},
+                                 {DNNL_ARG_SCRATCHPAD, unbound(chosen.scratchpad_desc())}}});
+      call->workspace_bytes = std::max(call->workspace_bytes, chosen.scratchpad_desc().get_size());
+    }
+    call->packed_bytes = linear->packed.get_size();
+  });
+}
+
+bd_status pack(bd_backend *, const bd_call *call, const void *weight) {
+  return guarded([&] {
+    Linear &linear = *static_cast<Linear *>(call->state);
+    memory from(describe_weight(call, memory::format_tag::ba), linear.engine, const_cast<void *>(weight));
+    memory to(linear.packed, linear.engine, call->in[BD_WEIGHT].data);
+    dnnl::reorder(from, to).execute(linear.stream, from, to);
+    linear.stream.wait();
+  });
+}
+
+void *row_of(const bd_tensor &matrix, int64_t row) {
+  return static_cast<char *>(matrix.data) + row * matrix.shape[1] * bd_dtype_size(matrix.dtype);
+}
+
+bd_status run(bd_backend *, const bd_call *call) {
+  return guarded([call] {
+    Linear &linear = *static_cast<Linear *>(call->state);
+    const int64_t rows = bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE);
+    int64_t row = 0;
+    for (Block &block : linear.blocks) {
+      for (; rows - row >= block.rows; row += block.rows) {
+        block.operands[DNNL_ARG_SRC].set_data_handle(row_of(call->in[BD_X], row));
+        block.operands[DNNL_ARG_WEIGHTS].set_data_handle(call->in[BD_WEIGHT].data);
+        block.operands[DNNL_ARG_BIAS].set_data_handle(call->in[BD_BIAS].data);
+        block.operands[DNNL_ARG_DST].set_data_handle(row_of(call->out[0], row));
+        block.operands[DNNL_ARG_SCRATCHPAD].set_data_handle(call->workspace);
+        block.product.execute(linear.stream, block.operands);
+      }
+    }
+    linear.stream.wait();
+  });
+}
+
+void release(bd_backend *, void *state) { delete static_cast<Linear *>(state); }
+
+}  // namespace
+
+const bd_kernel bd_onednn_linear = {nullptr, prepare, pack, run, release};
+
+bool bd_onednn_has_amx(void) {
+  const auto amx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & amx) == amx;
+}

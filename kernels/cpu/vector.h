@@ -1,0 +1,120 @@
+/* A vector as wide as the instruction set that this file is compiled for, and its loads and stores.
+ * A load or store takes how many elements are left in the row, and touches no more than those. */
+#pragma once
+
+#include <string.h>
+
+#include "base/dtype.h"
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#if defined __AVX512F__
+enum { LANES = 16 };
+#elif defined __AVX2__
+enum { LANES = 8 };
+#else
+enum { LANES = 4 };
+#endif
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vec_bits __attribute__((vector_size(4 * LANES)));
+typedef uint16_t vec_halves __attribute__((vector_size(2 * LANES)));
+
+INLINE vec splat(float value) { return value - (vec){0}; }
+
+INLINE vec choose(vec_bits condition, vec yes, vec no) {
+  return (vec)((condition & (vec_bits)yes) | (~condition & (vec_bits)no));
+}
+
+/* All ones in the first `count` lanes. */
+INLINE vec_bits first_lanes(int64_t count) {
+  vec index;
+  for (int lane = 0; lane < LANES; lane++) index[lane] = lane;
+  return (vec_bits)(index < (float)count);
+}
+
+/* Both give `b` if either is NaN, so pass the data as `b`. */
+#ifdef __AVX512F__
+INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec smaller(vec a, vec b) { return _mm512_min_ps(a, b); }
+#elif defined __AVX2__
+INLINE vec larger(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec smaller(vec a, vec b) { return _mm256_min_ps(a, b); }
+#else
+INLINE vec larger(vec a, vec b) { return choose((vec_bits)(a > b), a, b); }
+INLINE vec smaller(vec a, vec b) { return choose((vec_bits)(a < b), a, b); }
+#endif
+
+#ifdef __AVX512F__
+INLINE float lane_sum(vec x) { return _mm512_reduce_add_ps(x); }
+INLINE float lane_max(vec x) { return _mm512_reduce_max_ps(x); }
+#else
+INLINE float lane_sum(vec x) {
+  for (int half = LANES / 2; half; half /= 2)
+    for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+  return x[0];
+}
+INLINE float lane_max(vec x) {
+  float largest = x[0];
+  for (int lane = 1; lane < LANES; lane++) largest = x[lane] > largest ? x[lane] : largest;
+  return largest;
+}
+#endif
+
+/* Copies `left` elements of `size` bytes, or a whole vector's if there are more. */
+INLINE void copy_lanes(void *to, const void *from, int64_t left, size_t size) {
+  if (__builtin_expect(left >= LANES, 1)) {
+    memcpy(to, from, LANES * size);
+  } else {
+    memcpy(to, from, left * size);
+  }
+}
+
+INLINE vec_halves to_bf16(vec x) {
+#ifdef __AVX512BF16__
+  return (vec_halves)_mm512_cvtneps_pbh(x);
+#else
+  const vec_bits bits = (vec_bits)x, is_nan = (vec_bits)((bits & 0x7fffffff) > 0x7f800000);
+  return __builtin_convertvector(((bits + 0x7fff + (bits >> 16 & 1)) | is_nan) >> 16, vec_halves);
+#endif
+}
+
+#ifdef __AVX512F__
+INLINE __mmask16 lane_mask(int64_t left) { return left >= LANES ? 0xffff : (1U << left) - 1; }
+#endif
+
+/* Element `at` onward of an fp32 or bf16 array. Lanes past `left` are zero. */
+INLINE vec load(const void *array, bd_dtype dtype, int64_t at, int64_t left) {
+  const float *wide = (const float *)array + at;
+  const uint16_t *narrow = (const uint16_t *)array + at;
+#ifdef __AVX512F__
+  if (dtype == BD_F32) return _mm512_maskz_loadu_ps(lane_mask(left), wide);
+  return (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(lane_mask(left), narrow)), 16);
+#else
+  vec x = {0};
+  vec_halves halves = {0};
+  if (dtype == BD_F32) copy_lanes(&x, wide, left, sizeof *wide);
+  if (dtype != BD_F32) copy_lanes(&halves, narrow, left, sizeof *narrow);
+  return dtype == BD_F32 ? x : (vec)(__builtin_convertvector(halves, vec_bits) << 16);
+#endif
+}
+
+INLINE void store(void *array, bd_dtype dtype, int64_t at, int64_t left, vec x) {
+  float *wide = (float *)array + at;
+  uint16_t *narrow = (uint16_t *)array + at;
+#ifdef __AVX512F__
+  if (dtype == BD_F32) _mm512_mask_storeu_ps(wide, lane_mask(left), x);
+  if (dtype != BD_F32) _mm256_mask_storeu_epi16(narrow, lane_mask(left), (__m256i)to_bf16(x));
+#else
+  if (dtype == BD_F32) {
+    copy_lanes(wide, &x, left, sizeof *wide);
+  } else {
+    const vec_halves halves = to_bf16(x);
+    copy_lanes(narrow, &halves, left, sizeof *narrow);
+  }
+#endif
+}

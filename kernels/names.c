@@ -1,0 +1,29 @@
+#include "kernels/names.h"
+
+const char *bd_op_name(bd_op op) {
+  static const char *const names[BD_OP_COUNT] = {
+      [BD_OP_GATHER] = "gather",
+      [BD_OP_ADD] = "add",
+      [BD_OP_BIAS] = "bias",
+      [BD_OP_ACTIVATION] = "activation",
+      [BD_OP_CAST] = "cast",
+      [BD_OP_LAYER_NORM] = "layer-norm",
+      [BD_OP_LINEAR] = "linear",
+      [BD_OP_ATTENTION] = "attention",
+      [BD_OP_POOL] = "pool",
+      [BD_OP_NORMALIZE] = "normalize",
+      [BD_OP_TOP_K] = "top-k",
+      [BD_OP_MERGE_TOP_K] = "merge-top-k",
+      [BD_OP_ALL_REDUCE] = "all-reduce",
+      [BD_OP_ALL_GATHER] = "all-gather",
+  };
+  return names[op];
+}
+
+const char *bd_activation_name(bd_activation activation) {
+  static const char *const names[] = {
+      [BD_IDENTITY] = "identity", [BD_GELU] = "gelu", [BD_GELU_TANH] = "gelu-tanh",
+      [BD_RELU] = "relu",         [BD_TANH] = "tanh",
+  };
+  return names[activation];
+}
