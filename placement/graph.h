@@ -1,0 +1,75 @@
+/* A model as values and the nodes between them, in running order. Layers build it through ops.h;
+ * bd_place and bd_fuse rewrite it; a program runs it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "kernels/operations.h"
+#include "placement/mesh.h"
+
+/* Sizes that each run binds. They count what one replica holds. */
+typedef enum { BD_FIXED, BD_TOKENS, BD_SEQUENCES, BD_MASKS, BD_SHARDS, BD_SYMBOLS } bd_symbol;
+
+/* BD_FIXED stays 0, and BD_SHARDS comes from the mesh. */
+typedef struct {
+  int64_t of[BD_SYMBOLS];
+} bd_sizes;
+
+/* Its length is the symbol's value plus `size`. A split cuts each of `blocks` equal parts alike, in whole units. */
+typedef struct {
+  bd_symbol symbol;
+  int64_t size, unit, blocks;
+} bd_dim;
+
+/* An index into the graph's values. 0 is none. */
+typedef int bd_value;
+
+typedef struct {
+  const char *name;
+  enum { BD_ACTIVATION_VALUE, BD_INPUT_VALUE, BD_WEIGHT_VALUE } role;
+  bd_dtype dtype;
+  int dims;
+  bd_dim shape[BD_MAX_DIMS];
+  bd_sbp placement[BD_AXES];
+} bd_value_info;
+
+typedef struct {
+  bd_op op;
+  unsigned fused; /* a bit for each operation that was merged into it */
+  bd_attributes attributes;
+  bd_value in[BD_SLOTS], out[BD_OUTPUTS];
+} bd_node;
+
+enum { BD_MAX_RESULTS = 4 };
+
+/* A zeroed graph is empty. It keeps its first error, so the lines that build it need no checks. */
+typedef struct {
+  bd_status status;
+  bd_arena names;
+  bd_buffer values, nodes;
+  bd_value results[BD_MAX_RESULTS]; /* whole on every rank of a replica */
+  int result_count;
+} bd_graph;
+
+void bd_graph_free(bd_graph *graph);
+
+bd_value bd_add_value(bd_graph *graph, bd_value_info info);
+void bd_add_node(bd_graph *graph, bd_node node);
+
+/* Valid until the next value is added. For no value, it has no dimensions. */
+bd_value_info *bd_info(const bd_graph *graph, bd_value value);
+
+/* Counting "none". */
+static inline int bd_value_count(const bd_graph *graph) {
+  return (int)(graph->values.size / sizeof(bd_value_info)) + 1;
+}
+static inline int bd_node_count(const bd_graph *graph) { return (int)(graph->nodes.size / sizeof(bd_node)); }
+static inline bd_node *bd_nodes(const bd_graph *graph) { return (bd_node *)graph->nodes.data; }
+
+bool bd_is_result(const bd_graph *graph, bd_value value);
+
+/* This rank's share, with no data. */
+bd_tensor bd_local_tensor(const bd_value_info *value, const bd_mesh *mesh, const bd_sizes *sizes);
+
+/* The node with this rank's shares, with no data. */
+bd_call bd_local_call(const bd_graph *graph, const bd_node *node, const bd_mesh *mesh, const bd_sizes *sizes);

@@ -1,0 +1,173 @@
+#include "placement/ops.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/names.h"
+#include "placement/describe.h"
+
+static const char *joined(bd_scope s, const char *separator, const char *name) {
+  const char *whole = "";
+  if (s.graph->status == BD_OK)
+    s.graph->status = bd_arena_printf(&s.graph->names, &whole, "%s%s%s", s.prefix, *s.prefix ? separator : "", name);
+  return whole;
+}
+
+bd_scope bd_root_scope(bd_graph *graph, bd_dtype dtype) {
+  return (bd_scope){graph, "", dtype, dtype == BD_BF16 ? BD_F32 : dtype};
+}
+
+bd_scope bd_within(bd_scope scope, const char *format, ...) {
+  char name[512];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(name, sizeof name, format, arguments);
+  va_end(arguments);
+  scope.prefix = joined(scope, ".", name);
+  return scope;
+}
+
+bd_scope bd_in_fp32(bd_scope scope) {
+  scope.operand = scope.stream = BD_F32;
+  return scope;
+}
+
+bd_value bd_input(bd_scope s, const char *name, bd_dim length) {
+  return bd_add_value(s.graph,
+                      (bd_value_info){joined(s, ".", name), BD_INPUT_VALUE, BD_I32, 1, {length}, {BD_S0, BD_B}});
+}
+
+bd_value bd_matrix(bd_scope s, const char *name, bd_dim rows, bd_dim columns, bd_sbp placement) {
+  return bd_add_value(
+      s.graph,
+      (bd_value_info){joined(s, ".", name), BD_WEIGHT_VALUE, s.operand, 2, {rows, columns}, {BD_B, placement}});
+}
+
+bd_value bd_vector(bd_scope s, const char *name, bd_dim length, bd_sbp placement) {
+  return bd_add_value(s.graph,
+                      (bd_value_info){joined(s, ".", name), BD_WEIGHT_VALUE, BD_F32, 1, {length}, {BD_B, placement}});
+}
+
+static bd_dim dim_of(bd_scope s, bd_value value, int d) { return bd_info(s.graph, value)->shape[d]; }
+
+static bool same_dim(bd_dim a, bd_dim b) {
+  return a.symbol == b.symbol && a.size == b.size && a.unit == b.unit && a.blocks == b.blocks;
+}
+
+static void require(bd_scope s, bool fits, bd_op op, bd_value a, bd_value b) {
+  if (fits || s.graph->status != BD_OK) return;
+  bd_buffer operands = {0};
+  bd_describe_value(&operands, bd_info(s.graph, a));
+  bd_buffer_printf(&operands, " and ");
+  bd_describe_value(&operands, bd_info(s.graph, b));
+  s.graph->status = bd_fail(BD_ERR_USAGE, "%s cannot combine %.*s", bd_op_name(op), (int)operands.size, operands.data);
+  bd_buffer_free(&operands);
+}
+
+/* `vector` has one entry for each column of x. */
+static void require_columns(bd_scope s, bd_op op, bd_value x, bd_value vector) {
+  require(s, bd_info(s.graph, vector)->dims == 1 && same_dim(dim_of(s, x, 1), dim_of(s, vector, 0)), op, x, vector);
+}
+
+static bd_value new_matrix(bd_scope s, const char *name, bd_dtype dtype, bd_dim rows, bd_dim columns) {
+  return bd_add_value(
+      s.graph, (bd_value_info){.name = joined(s, ":", name), .dtype = dtype, .dims = 2, .shape = {rows, columns}});
+}
+
+static bd_value emit(bd_scope s, bd_node node, bd_dtype dtype, bd_dim rows, bd_dim columns) {
+  node.out[0] = new_matrix(s, bd_op_name(node.op), dtype, rows, columns);
+  bd_add_node(s.graph, node);
+  return node.out[0];
+}
+
+/* For a result of X's shape. */
+static bd_value emit_like_x(bd_scope s, bd_node node, bd_dtype dtype) {
+  return emit(s, node, dtype, dim_of(s, node.in[BD_X], 0), dim_of(s, node.in[BD_X], 1));
+}
+
+bd_value bd_gather(bd_scope s, bd_value table, bd_value rows) {
+  require(s, bd_info(s.graph, table)->dims == 2 && bd_info(s.graph, rows)->dtype == BD_I32, BD_OP_GATHER, table, rows);
+  const bd_node node = {BD_OP_GATHER, .in = {[BD_X] = table, [BD_X_ROWS] = rows}};
+  return emit(s, node, s.stream, dim_of(s, rows, 0), dim_of(s, table, 1));
+}
+
+bd_value bd_add(bd_scope s, bd_value x, bd_value y) {
+  require(s, same_dim(dim_of(s, x, 0), dim_of(s, y, 0)) && same_dim(dim_of(s, x, 1), dim_of(s, y, 1)), BD_OP_ADD, x, y);
+  return emit_like_x(s, (bd_node){BD_OP_ADD, .in = {[BD_X] = x, [BD_Y] = y}}, s.stream);
+}
+
+bd_value bd_bias(bd_scope s, bd_value x, bd_value bias) {
+  require_columns(s, BD_OP_BIAS, x, bias);
+  return emit_like_x(s, (bd_node){BD_OP_BIAS, .in = {[BD_X] = x, [BD_BIAS] = bias}}, s.stream);
+}
+
+bd_value bd_activate(bd_scope s, bd_activation activation, bd_value x) {
+  if (activation == BD_IDENTITY) return x;
+  return emit_like_x(s, (bd_node){BD_OP_ACTIVATION, .attributes.activation = activation, .in[BD_X] = x}, s.stream);
+}
+
+bd_value bd_cast(bd_scope s, bd_value x, bd_dtype dtype) {
+  if (bd_info(s.graph, x)->dtype == dtype) return x;
+  return emit_like_x(s, (bd_node){BD_OP_CAST, .in[BD_X] = x}, dtype);
+}
+
+bd_value bd_layer_norm(bd_scope s, bd_value x, bd_value gamma, bd_value beta, float epsilon) {
+  require_columns(s, BD_OP_LAYER_NORM, x, gamma);
+  require_columns(s, BD_OP_LAYER_NORM, x, beta);
+  const bd_node node = {BD_OP_LAYER_NORM, .attributes.epsilon = epsilon,
+                        .in = {[BD_X] = x, [BD_GAMMA] = gamma, [BD_BETA] = beta}};
+  return emit_like_x(s, node, s.stream);
+}
+
+bd_value bd_linear(bd_scope s, bd_value x, bd_value weight) {
+  require(s, same_dim(dim_of(s, x, 1), dim_of(s, weight, 1)), BD_OP_LINEAR, x, weight);
+  const bd_value operand = bd_cast(s, x, bd_info(s.graph, weight)->dtype);
+  const bd_node node = {BD_OP_LINEAR, .in = {[BD_X] = operand, [BD_WEIGHT] = weight}};
+  return emit(s, node, s.stream, dim_of(s, x, 0), dim_of(s, weight, 0));
+}
+
+bd_value bd_attention(bd_scope s, bd_value qkv, bd_value offsets, int longest) {
+  const bd_dim all = dim_of(s, qkv, 1), heads = {BD_FIXED, all.size / 3, all.unit, 1};
+  require(s, all.blocks == 3, BD_OP_ATTENTION, qkv, offsets);
+  const bd_node node = {BD_OP_ATTENTION,
+                        .attributes = {.head_size = all.unit, .score_scale = 1 / sqrtf(all.unit), .longest = longest},
+                        .in = {[BD_X] = bd_cast(s, qkv, s.operand), [BD_OFFSETS] = offsets}};
+  return emit(s, node, s.operand, dim_of(s, qkv, 0), heads);
+}
+
+bd_value bd_pool(bd_scope s, bd_value x, bd_value offsets, const bd_pooling *modes, int mode_count,
+                 int skipped_tokens) {
+  bd_node node = {BD_OP_POOL, .attributes = {.pooling_count = mode_count, .skipped_tokens = skipped_tokens},
+                  .in = {[BD_X] = x, [BD_OFFSETS] = offsets}};
+  memcpy(node.attributes.pooling, modes, mode_count * sizeof *modes);
+  return emit(s, node, BD_F32, bd_per(BD_SEQUENCES, 0), bd_fixed(mode_count * dim_of(s, x, 1).size));
+}
+
+bd_value bd_normalize(bd_scope s, bd_value x) {
+  return emit_like_x(s, (bd_node){BD_OP_NORMALIZE, .in[BD_X] = bd_cast(s, x, BD_F32)}, BD_F32);
+}
+
+bd_ranking bd_softmax_top_k(bd_scope s, bd_value logits, int k) {
+  const bd_dim rows = dim_of(s, logits, 0);
+  const bd_value candidates =
+      bd_add_value(s.graph, (bd_value_info){.name = joined(s, ":", "candidates"),
+                                            .dtype = BD_F32,
+                                            .dims = 3,
+                                            .shape = {bd_per(BD_SHARDS, 0), rows, bd_fixed(bd_candidates_width(k))}});
+  bd_ranking best;
+  best.probabilities = new_matrix(s, "probabilities", BD_F32, rows, bd_fixed(k));
+  best.tokens = new_matrix(s, "tokens", BD_I32, rows, bd_fixed(k));
+  bd_add_node(s.graph, (bd_node){BD_OP_TOP_K, .attributes.k = k, .in[BD_X] = logits, .out = {candidates}});
+  bd_add_node(s.graph, (bd_node){BD_OP_MERGE_TOP_K, .attributes.k = k, .in[BD_X] = candidates,
+                                 .out = {best.probabilities, best.tokens}});
+  return best;
+}
+
+void bd_result(bd_scope s, bd_value value) {
+  bd_graph *graph = s.graph;
+  if (graph->status == BD_OK && graph->result_count == BD_MAX_RESULTS)
+    graph->status = bd_fail(BD_ERR_USAGE, "a graph has at most %d results", BD_MAX_RESULTS);
+  if (graph->status == BD_OK) graph->results[graph->result_count++] = value;
+}

@@ -1,0 +1,12 @@
+/* The passes between a graph as layers wrote it and a program. They run in this order. */
+#pragma once
+
+#include "kernels/backend.h"
+#include "placement/graph.h"
+
+/* Derives every activation's placement from the rules, and inserts the collectives that this needs.
+ * The result depends on the mesh's sizes alone, so all ranks get the same one. */
+bd_status bd_place(bd_graph *graph, const bd_mesh *mesh);
+
+/* Merges neighbouring nodes wherever the back end accepts the result. Never merges across a collective. */
+bd_status bd_fuse(bd_graph *graph, const bd_mesh *mesh, const bd_sizes *bounds, const bd_backend *backend);
