@@ -1,0 +1,34 @@
+/* Sequences packed end to end, with no padding: as inputs of a graph, and as the data that feeds them. */
+#pragma once
+
+#include "placement/ops.h"
+#include "placement/program.h"
+
+typedef struct {
+  bd_value ids, positions, types; /* [tokens] */
+  bd_value offsets;               /* [sequences + 1]: where each sequence starts, and the end */
+  bd_value masks;                 /* [masks]: the tokens that are to be predicted */
+  int longest;
+} bd_batch_inputs;
+
+/* No sequence will have more than `longest` tokens. */
+bd_batch_inputs bd_declare_batch(bd_scope s, int longest);
+
+/* One array holds all five inputs, so that a batch travels as one message. A zeroed batch is empty. */
+typedef struct {
+  bd_sizes sizes;
+  bd_buffer data;
+} bd_batch;
+
+/* Replaces the batch. Sequence s is ids[offsets[s]] to ids[offsets[s + 1] - 1], all of segment 0.
+ * Tokens equal to `mask_id` are to be predicted. */
+bd_status bd_batch_pack(bd_batch *batch, const int32_t *ids, const int32_t *offsets, int64_t sequences,
+                        int32_t mask_id);
+
+/* Collective. Gives every rank the batch of rank 0. A failure is local, and leaves the others waiting. */
+bd_status bd_batch_broadcast(bd_batch *batch, const bd_group *group);
+
+bd_status bd_batch_run(const bd_batch *batch, const bd_batch_inputs *inputs, bd_program *program,
+                       bd_collectives *collectives);
+
+void bd_batch_free(bd_batch *batch);
