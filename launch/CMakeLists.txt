@@ -1,0 +1,2 @@
+add_subdirectory(parquet)
+add_subdirectory(input)

@@ -21,6 +21,6 @@ function(bd_python_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT BD_BUILD=${PROJECT_BINARY_DIR})
 endfunction()
 
-foreach(folder base text checkpoint cuda)
+foreach(folder base text checkpoint cuda input parquet)
   add_subdirectory(${folder})
 endforeach()
