@@ -4,7 +4,7 @@ static bd_status normalize_into_arena(const bd_normalizer *normalizer, bd_arena 
   bd_status status = BD_OK;
   bd_buffer normalized = {0};
   char *copy;
-  BD_TRY(bd_normalize(normalizer, *text, &normalized));
+  BD_TRY(bd_normalizer_apply(normalizer, *text, &normalized));
   BD_TRY(BD_NEW(arena, copy, normalized.size + 1));
   *text = (bd_text){memcpy(copy, normalized.data, normalized.size), normalized.size};
 done:

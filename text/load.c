@@ -3,16 +3,12 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "text/fields.h"
 #include "text/load_added.h"
 #include "text/pipeline.h"
 
-static const char *const bert_classes[] = {"BertTokenizer",
-                                           "ConvBertTokenizer",
-                                           "DistilBertTokenizer",
-                                           "ElectraTokenizer",
-                                           "MobileBertTokenizer",
-                                           "SqueezeBertTokenizer",
-                                           NULL};
+static const char *const bert_classes[] = {"BertTokenizer",       "DistilBertTokenizer",  "ElectraTokenizer",
+                                           "MobileBertTokenizer", "SqueezeBertTokenizer", NULL};
 static const char *const generic_classes[] = {"PreTrainedTokenizer", "TokenizersBackend", NULL};
 /* For other types, transformers has another default class, or overrules the stated one. */
 static const char *const bert_model_types[] = {"bert",          "convbert",   "distilbert",  "electra", "ernie",
@@ -40,12 +36,12 @@ static bool is_one_of(const char *name, const char *const *names) {
 static bd_status choose_class(loader *l) {
   const bd_json *class, *model_type;
   const char *file = "tokenizer_config.json";
-  BD_CHECK(bd_within(file, bd_setting(l->files.config, "tokenizer_class", BD_JSON_STRING, &class)));
+  BD_CHECK(bd_error_in(file, bd_field(l->files.config, "tokenizer_class", BD_JSON_STRING, &class)));
   if (!class) {
     file = "config.json";
-    BD_CHECK(bd_within(file, bd_setting(l->files.model_config, "tokenizer_class", BD_JSON_STRING, &class)));
+    BD_CHECK(bd_error_in(file, bd_field(l->files.model_config, "tokenizer_class", BD_JSON_STRING, &class)));
   }
-  BD_CHECK(bd_within("config.json", bd_setting(l->files.model_config, "model_type", BD_JSON_STRING, &model_type)));
+  BD_CHECK(bd_error_in("config.json", bd_field(l->files.model_config, "model_type", BD_JSON_STRING, &model_type)));
 
   l->bert_class = class ? is_one_of(class->string.data, bert_classes) : model_type || !l->files.tokenizer;
   if (class && !l->bert_class && !is_one_of(class->string.data, generic_classes))
@@ -61,14 +57,14 @@ static bd_status choose_class(loader *l) {
 /* Refuses any value of a string but `supported`. */
 static bd_status expect(const bd_json *object, const char *key, const char *supported) {
   const bd_json *value;
-  BD_CHECK(bd_setting(object, key, BD_JSON_STRING, &value));
+  BD_CHECK(bd_field(object, key, BD_JSON_STRING, &value));
   if (!value || strcmp(value->string.data, supported) == 0) return BD_OK;
   return bd_fail(BD_ERR_MODEL, "%s %s is not supported, only %s", key, value->string.data, supported);
 }
 
 static bd_status refuse_unsupported_config(const bd_json *config) {
   bool split_special_tokens = false;
-  BD_CHECK(bd_setting_flag(config, "split_special_tokens", &split_special_tokens));
+  BD_CHECK(bd_field_flag(config, "split_special_tokens", &split_special_tokens));
   if (split_special_tokens) return bd_fail(BD_ERR_MODEL, "split_special_tokens is not supported");
   const bd_json *code = bd_json_member(config, "auto_map");
   if (code && (code->type == BD_JSON_ARRAY || bd_json_member(code, "AutoTokenizer")))
@@ -78,15 +74,15 @@ static bd_status refuse_unsupported_config(const bd_json *config) {
 
 static bd_status read_normalizer(const bd_json *settings, const char *lowercase, const char *pad, bd_normalizer *out) {
   *out = (bd_normalizer){.clean_text = true, .pad_ideographs = true, .lowercase = true};
-  BD_CHECK(bd_setting_flag(settings, lowercase, &out->lowercase));
-  BD_CHECK(bd_setting_flag(settings, pad, &out->pad_ideographs));
+  BD_CHECK(bd_field_flag(settings, lowercase, &out->lowercase));
+  BD_CHECK(bd_field_flag(settings, pad, &out->pad_ideographs));
   out->strip_accents = out->lowercase;
-  return bd_setting_flag(settings, "strip_accents", &out->strip_accents);
+  return bd_field_flag(settings, "strip_accents", &out->strip_accents);
 }
 
 static bd_status read_bert_class(loader *l) {
-  BD_CHECK(bd_within("tokenizer_config.json", read_normalizer(l->files.config, "do_lower_case",
-                                                              "tokenize_chinese_chars", &l->tokenizer->normalizer)));
+  BD_CHECK(bd_error_in("tokenizer_config.json", read_normalizer(l->files.config, "do_lower_case",
+                                                                "tokenize_chinese_chars", &l->tokenizer->normalizer)));
   l->wordpiece.prefix = (bd_text){"##", 2};
   l->wordpiece.longest_word = BERT_LONGEST_WORD;
   BD_CHECK(bd_role_read(&l->files, true, BD_UNK, &l->wordpiece.unknown));
@@ -95,28 +91,28 @@ static bd_status read_bert_class(loader *l) {
 
 static bd_status expect_stage(const bd_json *stage, const char *supported) {
   const bd_json *type;
-  BD_CHECK(bd_within(stage->key.data, bd_setting_required(stage, "type", BD_JSON_STRING, &type)));
-  return bd_within(stage->key.data, expect(stage, "type", supported));
+  BD_CHECK(bd_error_in(stage->key.data, bd_field_required(stage, "type", BD_JSON_STRING, &type)));
+  return bd_error_in(stage->key.data, expect(stage, "type", supported));
 }
 
 static bd_status read_generic_class(loader *l) {
   const bd_json *root = l->files.tokenizer, *model = bd_json_member(root, "model"), *stage, *value;
-  BD_CHECK(bd_setting(root, "normalizer", BD_JSON_OBJECT, &stage));
+  BD_CHECK(bd_field(root, "normalizer", BD_JSON_OBJECT, &stage));
   if (stage) {
     BD_CHECK(expect_stage(stage, "BertNormalizer"));
     BD_CHECK(read_normalizer(stage, "lowercase", "handle_chinese_chars", &l->tokenizer->normalizer));
-    BD_CHECK(bd_setting_flag(stage, "clean_text", &l->tokenizer->normalizer.clean_text));
+    BD_CHECK(bd_field_flag(stage, "clean_text", &l->tokenizer->normalizer.clean_text));
   }
-  BD_CHECK(bd_setting_required(root, "pre_tokenizer", BD_JSON_OBJECT, &stage));
+  BD_CHECK(bd_field_required(root, "pre_tokenizer", BD_JSON_OBJECT, &stage));
   BD_CHECK(expect_stage(stage, "BertPreTokenizer"));
-  BD_CHECK(bd_setting(root, "post_processor", BD_JSON_OBJECT, &stage));
-  BD_CHECK(bd_within("post_processor", bd_template_read(stage, &l->tokenizer->template)));
+  BD_CHECK(bd_field(root, "post_processor", BD_JSON_OBJECT, &stage));
+  BD_CHECK(bd_error_in("post_processor", bd_template_read(stage, &l->tokenizer->template)));
 
-  BD_CHECK(bd_setting_required(model, "unk_token", BD_JSON_STRING, &value));
+  BD_CHECK(bd_field_required(model, "unk_token", BD_JSON_STRING, &value));
   l->wordpiece.unknown = value->string;
-  BD_CHECK(bd_setting_required(model, "continuing_subword_prefix", BD_JSON_STRING, &value));
+  BD_CHECK(bd_field_required(model, "continuing_subword_prefix", BD_JSON_STRING, &value));
   l->wordpiece.prefix = value->string;
-  BD_CHECK(bd_setting_required(model, "max_input_chars_per_word", BD_JSON_NUMBER, &value));
+  BD_CHECK(bd_field_required(model, "max_input_chars_per_word", BD_JSON_NUMBER, &value));
   if (!(value->number >= 0)) return bd_fail(BD_ERR_MODEL, "max_input_chars_per_word is %g", value->number);
   l->wordpiece.longest_word = value->number < INT32_MAX ? (size_t)value->number : INT32_MAX;
   return BD_OK;
@@ -134,20 +130,20 @@ static bd_status expect_wordpiece(const bd_json *model) {
 
 static bd_status read_tokenizer_json(loader *l) {
   const bd_json *model, *vocabulary;
-  BD_CHECK(bd_setting_required(l->files.tokenizer, "model", BD_JSON_OBJECT, &model));
-  BD_CHECK(bd_within("model", expect_wordpiece(model)));
-  BD_CHECK(bd_within("model", bd_setting_required(model, "vocab", BD_JSON_OBJECT, &vocabulary)));
+  BD_CHECK(bd_field_required(l->files.tokenizer, "model", BD_JSON_OBJECT, &model));
+  BD_CHECK(bd_error_in("model", expect_wordpiece(model)));
+  BD_CHECK(bd_error_in("model", bd_field_required(model, "vocab", BD_JSON_OBJECT, &vocabulary)));
   bd_token *token;
   BD_CHECK(BD_NEW(l->arena, token, vocabulary->count));
   l->wordpiece.tokens = token;
   l->wordpiece.count = vocabulary->count;
   BD_JSON_EACH (member, vocabulary) {
     token->spelling = member->key;
-    BD_CHECK(bd_setting_id(member, member->key.data, &token++->id));
+    BD_CHECK(bd_field_id(member, member->key.data, &token++->id));
   }
   /* Of the stored truncation only the side counts, as the default for the config's. */
   if (!bd_json_member(l->files.config, "truncation_side"))
-    BD_CHECK(bd_within("truncation", expect(bd_json_member(l->files.tokenizer, "truncation"), "direction", "Right")));
+    BD_CHECK(bd_error_in("truncation", expect(bd_json_member(l->files.tokenizer, "truncation"), "direction", "Right")));
   return l->bert_class ? BD_OK : read_generic_class(l);
 }
 
@@ -185,11 +181,11 @@ static bd_status index_spellings(const loader *l, bd_added_list added) {
 static bd_status build(loader *l) {
   bd_tokenizer *t = l->tokenizer;
   BD_CHECK(choose_class(l));
-  BD_CHECK(bd_within("tokenizer_config.json", refuse_unsupported_config(l->files.config)));
+  BD_CHECK(bd_error_in("tokenizer_config.json", refuse_unsupported_config(l->files.config)));
   if (l->bert_class) BD_CHECK(read_bert_class(l));
   const char *source = l->files.tokenizer ? "tokenizer.json" : "vocab.txt";
-  BD_CHECK(bd_within(source, l->files.tokenizer ? read_tokenizer_json(l) : read_vocabulary_lines(l)));
-  BD_CHECK(bd_within(source, bd_wordpiece_init(&t->model, l->arena, &l->wordpiece)));
+  BD_CHECK(bd_error_in(source, l->files.tokenizer ? read_tokenizer_json(l) : read_vocabulary_lines(l)));
+  BD_CHECK(bd_error_in(source, bd_wordpiece_init(&t->model, l->arena, &l->wordpiece)));
 
   bd_added_list added;
   int32_t role_ids[BD_ROLE_COUNT];
@@ -233,7 +229,7 @@ static bd_status load_folder(loader *l, const char *folder) {
     if (!bd_file_exists(path)) return bd_fail(BD_ERR_MODEL, "%s has neither tokenizer.json nor vocab.txt", folder);
     BD_CHECK(bd_file_read(l->arena, path, &l->vocabulary_lines));
   }
-  return bd_within(folder, build(l));
+  return bd_error_in(folder, build(l));
 }
 
 static bd_status load_lines(loader *l, bd_text lines) {

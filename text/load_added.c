@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "text/fields.h"
+
 static const struct {
   const char *key, *bert_default;
 } roles[BD_ROLE_COUNT] = {
@@ -61,23 +63,23 @@ bd_status bd_role_read(const bd_tokenizer_files *files, bool bert_class, bd_role
 
 static bd_status read_token(reader *r, const bd_json *stated, bool special, int32_t id) {
   if (!content_of(stated)) return bd_fail(BD_ERR_MODEL, "a token is neither a string nor an object with content");
-  bd_added_token token = {content_of(stated)->string, id, .normalized = false};
-  if (!special) BD_CHECK(bd_setting_flag(stated, "special", &special));
+  bd_added_token token = {content_of(stated)->string, .id = id};
+  if (!special) BD_CHECK(bd_field_flag(stated, "special", &special));
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++) special |= same(token.content, r->role_contents[role]);
   token.normalized = !special && stated->type == BD_JSON_OBJECT;
-  BD_CHECK(bd_setting_flag(stated, "normalized", &token.normalized));
-  BD_CHECK(bd_setting_flag(stated, "single_word", &token.single_word));
-  BD_CHECK(bd_setting_flag(stated, "lstrip", &token.lstrip));
-  BD_CHECK(bd_setting_flag(stated, "rstrip", &token.rstrip));
+  BD_CHECK(bd_field_flag(stated, "normalized", &token.normalized));
+  BD_CHECK(bd_field_flag(stated, "single_word", &token.single_word));
+  BD_CHECK(bd_field_flag(stated, "lstrip", &token.lstrip));
+  BD_CHECK(bd_field_flag(stated, "rstrip", &token.rstrip));
   return append(r, token);
 }
 
 static bd_status read_tokenizer_json(reader *r) {
   const bd_json *tokens;
-  BD_CHECK(bd_setting(r->files->tokenizer, "added_tokens", BD_JSON_ARRAY, &tokens));
+  BD_CHECK(bd_field(r->files->tokenizer, "added_tokens", BD_JSON_ARRAY, &tokens));
   BD_JSON_EACH (token, tokens) {
     int32_t id;
-    BD_CHECK(bd_setting_id(bd_json_member(token, "id"), "an added token", &id));
+    BD_CHECK(bd_field_id(bd_json_member(token, "id"), "an added token", &id));
     BD_CHECK(read_token(r, token, false, id));
   }
   return BD_OK;
@@ -85,12 +87,12 @@ static bd_status read_tokenizer_json(reader *r) {
 
 static bd_status read_decoder(reader *r) {
   const bd_json *tokens;
-  BD_CHECK(bd_setting(r->files->config, "added_tokens_decoder", BD_JSON_OBJECT, &tokens));
+  BD_CHECK(bd_field(r->files->config, "added_tokens_decoder", BD_JSON_OBJECT, &tokens));
   BD_JSON_EACH (token, tokens) {
     char *end;
     const bd_json key = {BD_JSON_NUMBER, .number = strtod(token->key.data, &end)};
     int32_t id;
-    BD_CHECK(bd_setting_id(*end || !token->key.size ? NULL : &key, "an added token", &id));
+    BD_CHECK(bd_field_id(*end || !token->key.size ? NULL : &key, "an added token", &id));
     BD_CHECK(read_token(r, token, false, id));
   }
   return BD_OK;
@@ -117,7 +119,7 @@ static bd_status read_added_tokens_json(reader *r) {
     for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
       special |= stated_role(r->files, role) && same(member->key, r->role_contents[role]);
     bd_added_token token = {member->key, .normalized = !special};
-    BD_CHECK(bd_setting_id(member, member->key.data, &token.id));
+    BD_CHECK(bd_field_id(member, member->key.data, &token.id));
     BD_CHECK(append(r, token));
   }
   return BD_OK;
@@ -146,10 +148,10 @@ static void keep_one_per_id(reader *r, size_t first) {
 static bd_status read_numbered_tokens(reader *r) {
   const size_t first = entry_count(r);
   if (bd_json_member(r->files->config, "added_tokens_decoder")) {
-    BD_CHECK(bd_within("tokenizer_config.json", read_decoder(r)));
+    BD_CHECK(bd_error_in("tokenizer_config.json", read_decoder(r)));
   } else {
-    BD_CHECK(bd_within("added_tokens.json", read_added_tokens_json(r)));
-    BD_CHECK(bd_within("tokenizer.json", read_tokenizer_json(r)));
+    BD_CHECK(bd_error_in("added_tokens.json", read_added_tokens_json(r)));
+    BD_CHECK(bd_error_in("tokenizer.json", read_tokenizer_json(r)));
   }
   keep_one_per_id(r, first);
   return BD_OK;
@@ -165,7 +167,7 @@ static bool is_custom_role(const bd_json *member) {
 }
 
 static bd_status read_each(reader *r, const bd_json *tokens, bool special) {
-  BD_JSON_EACH (token, tokens) BD_CHECK(bd_within(tokens->key.data, read_token(r, token, special, 0)));
+  BD_JSON_EACH (token, tokens) BD_CHECK(bd_error_in(tokens->key.data, read_token(r, token, special, 0)));
   return BD_OK;
 }
 
@@ -174,7 +176,7 @@ static bd_status read_special_tokens(reader *r) {
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++) {
     const bd_json *stated = stated_role(r->files, role);
     if (content_of(stated))
-      BD_CHECK(bd_within(roles[role].key, read_token(r, stated, true, 0)));
+      BD_CHECK(bd_error_in(roles[role].key, read_token(r, stated, true, 0)));
     else if (r->role_contents[role].data)
       BD_CHECK(append(r, (bd_added_token){.content = r->role_contents[role]}));
   }
@@ -229,7 +231,7 @@ bd_status bd_added_read(const bd_tokenizer_files *files, bool bert_class, const 
   reader r = {.files = files};
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
     BD_TRY(bd_role_read(files, bert_class, role, &r.role_contents[role]));
-  if (!bert_class) BD_TRY(bd_within("tokenizer.json", read_tokenizer_json(&r)));
+  if (!bert_class) BD_TRY(bd_error_in("tokenizer.json", read_tokenizer_json(&r)));
   BD_TRY(read_numbered_tokens(&r));
   const size_t numbered = entry_count(&r);
   BD_TRY(read_special_tokens(&r));

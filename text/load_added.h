@@ -1,8 +1,13 @@
 /* Gathers the added and special tokens of a folder, with transformers' rules for which file wins. */
 #pragma once
 
+#include "base/json.h"
 #include "text/added_tokens.h"
-#include "text/settings.h"
+
+/* Each is NULL if the folder lacks it, and the last two also if `config` has an added_tokens_decoder. */
+typedef struct {
+  const bd_json *model_config, *config, *tokenizer, *special_tokens_map, *added_tokens;
+} bd_tokenizer_files;
 
 /* In the order in which they get ids, if the vocabulary lacks them. */
 typedef enum { BD_BOS, BD_EOS, BD_UNK, BD_SEP, BD_PAD, BD_CLS, BD_MASK, BD_ROLE_COUNT } bd_role;

@@ -116,7 +116,7 @@ static size_t copy_printable_ascii(const char *from, size_t size, char *to, bool
   return done;
 }
 
-bd_status bd_normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out) {
+bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out) {
   /* Twice the room, for sort_marks. */
   writer w = {.steps = normalizer, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
   if (!w.end) return bd_buffer_status(out);
@@ -132,7 +132,7 @@ bd_status bd_normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer 
   return BD_OK;
 }
 
-size_t bd_normalize_next_seam(bd_text text, size_t offset) {
+size_t bd_normalizer_next_seam(bd_text text, size_t offset) {
   if (offset >= text.size) return text.size;
   while (offset < text.size && bd_utf8_continues(text.data[offset])) offset++;
   unsigned before = bd_class_at(text, offset - 1);

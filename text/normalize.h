@@ -10,8 +10,8 @@ typedef struct {
 } bd_normalizer;
 
 /* Appends to `out`. */
-bd_status bd_normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out);
+bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out);
 
 /* The first place, from `offset` on, that follows no white space and where normalising each side alone gives the same
  * as normalising the whole. The end of the text is always one. */
-size_t bd_normalize_next_seam(bd_text text, size_t offset);
+size_t bd_normalizer_next_seam(bd_text text, size_t offset);

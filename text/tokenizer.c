@@ -38,7 +38,7 @@ static size_t settled_size(const bd_added_set *added, bd_text start) {
 static bd_status extend_segment(encoder *e, bd_text raw, bool complete) {
   const bd_normalizer *normalizer = &e->tokenizer->normalizer;
   const bd_added_set *added = &e->tokenizer->normalized_tokens[normalizer->lowercase_first];
-  BD_CHECK(bd_normalize(normalizer, raw, e->segment));
+  BD_CHECK(bd_normalizer_apply(normalizer, raw, e->segment));
   const bd_text text = {e->segment->data, e->segment->size};
   const size_t settled = complete ? text.size : settled_size(added, text);
 
@@ -66,7 +66,7 @@ static size_t window_size(const encoder *e) {
 static bd_status encode_text(encoder *e, bd_text text) {
   bd_added_cursor cursor = {0};
   for (size_t end = 0; end < text.size && !bd_ids_overflowed(&e->ids);) {
-    end = bd_normalize_next_seam(text, cursor.taken + window_size(e));
+    end = bd_normalizer_next_seam(text, cursor.taken + window_size(e));
     bd_text before;
     for (int32_t id; bd_added_next(&e->tokenizer->raw_tokens, text, end, &cursor, &before, &id);) {
       BD_CHECK(extend_segment(e, before, true));

@@ -1,13 +1,13 @@
-#include "text/settings.h"
+#include "text/fields.h"
 
 /* Far above any vocabulary, and low enough for a table by id. */
 enum { LARGEST_ID = (1 << 24) - 1 };
 
-bd_status bd_within(const char *place, bd_status status) {
+bd_status bd_error_in(const char *place, bd_status status) {
   return status == BD_OK ? BD_OK : bd_fail(status, "%s: %s", place, bd_error());
 }
 
-bd_status bd_setting(const bd_json *object, const char *key, bd_json_type type, const bd_json **out) {
+bd_status bd_field(const bd_json *object, const char *key, bd_json_type type, const bd_json **out) {
   const bd_json *member = bd_json_member(object, key);
   *out = member && member->type != BD_JSON_NULL ? member : NULL;
   if (!*out || member->type == type) return BD_OK;
@@ -15,19 +15,19 @@ bd_status bd_setting(const bd_json *object, const char *key, bd_json_type type, 
                  bd_json_type_name(type));
 }
 
-bd_status bd_setting_required(const bd_json *object, const char *key, bd_json_type type, const bd_json **out) {
-  BD_CHECK(bd_setting(object, key, type, out));
+bd_status bd_field_required(const bd_json *object, const char *key, bd_json_type type, const bd_json **out) {
+  BD_CHECK(bd_field(object, key, type, out));
   return *out ? BD_OK : bd_fail(BD_ERR_MODEL, "%s is missing", key);
 }
 
-bd_status bd_setting_flag(const bd_json *object, const char *key, bool *flag) {
+bd_status bd_field_flag(const bd_json *object, const char *key, bool *flag) {
   const bd_json *member;
-  BD_CHECK(bd_setting(object, key, BD_JSON_BOOL, &member));
+  BD_CHECK(bd_field(object, key, BD_JSON_BOOL, &member));
   if (member) *flag = member->boolean;
   return BD_OK;
 }
 
-bd_status bd_setting_id(const bd_json *value, const char *owner, int32_t *id) {
+bd_status bd_field_id(const bd_json *value, const char *owner, int32_t *id) {
   const bool in_range = value && value->type == BD_JSON_NUMBER && value->number >= 0 && value->number <= LARGEST_ID;
   if (!in_range || value->number != (int32_t)value->number)
     return bd_fail(BD_ERR_MODEL, "the id of %s is not a whole number from 0 to %d", owner, LARGEST_ID);
