@@ -49,6 +49,17 @@ static bd_status find_commit(hub_model *model) {
                  model->settings.endpoint, model->name, revision);
 }
 
+/* Weights are looked for last. Before they are paid for, the rest must load, the tokenizer included. */
+static bd_status download(hub_model *model, const char *name, const bd_hub_file *file) {
+  const char *extension = strrchr(name, '.');
+  if (extension && strcmp(extension, ".safetensors") == 0) {
+    bd_checkpoint *rest;
+    BD_CHECK(bd_checkpoint_open(model->cache.snapshot, false, &rest));
+    bd_checkpoint_close(rest);
+  }
+  return bd_hub_cache_add(&model->cache, &model->client, name, file);
+}
+
 static bd_status fetch(void *context, const char *name) {
   hub_model *model = context;
   bd_file_state state;
@@ -68,7 +79,7 @@ static bd_status fetch(void *context, const char *name) {
                    bd_error(), model->name, name);
   BD_CHECK(status);
   BD_CHECK(bd_hub_ask(&model->client, model->cache.commit, name, &file));
-  if (file.exists) return bd_hub_cache_add(&model->cache, &model->client, name, &file);
+  if (file.exists) return download(model, name, &file);
   if (state == BD_FILE_NOT_FETCHED) return bd_fail(BD_ERR_IO, "cannot fetch %s: HTTP 404", file.url);
   bd_hub_cache_note_absence(&model->cache, name);
   return BD_OK;

@@ -17,22 +17,32 @@ static void add_piece(bd_buffer *lines, const char *piece, int size) {
   bd_buffer_append(lines, "\n", 1);
 }
 
-/* Every short run of the commoner letters, so that English costs about as many tokens as it would on a real model. */
+/* Short runs of the commoner letters and a few longer pieces, which give English about three bytes a token. */
 static bd_status open_tokenizer(bd_tokenizer **out) {
   static const char by_frequency[] = "etaoinshrdlcumwfgypbvkjxqz";
-  static const struct { int length, letters; } runs[] = {{2, 26}, {3, 22}, {4, 7}};
+  static const struct { int length, letters; } runs[] = {{2, 26}, {3, 24}};
+  static const char longer[] =
+      "that with from were this which they their also have been first other after when more there time into would "
+      "during most some over than later only while about between through where many then these such under however "
+      "before being both made could people year state world work part play used known including three against "
+      "because number several early well will what each since until second around city school water house game king "
+      "line long high form land north south east west tion sion ment ness able ally ical ence ance ight ough ture "
+      "ting ring ding ning ling sing ated ator inter comp cont cons pres prod port sign view woman small large "
+      "white black said ";
   bd_buffer lines = {0};
   bd_buffer_printf(&lines, "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n");
-  for (char c = '!'; c <= '~'; c++)
-    if (c < 'A' || c > 'Z') add_piece(&lines, &c, 1);
+  for (int c = '!'; c <= '~'; c++)
+    if (c < 'A' || c > 'Z') add_piece(&lines, &(char){(char)c}, 1);
   for (size_t r = 0; r < BD_COUNT(runs); r++) {
     const int length = runs[r].length, letters = runs[r].letters, count = (int)lround(pow(letters, length));
     for (int number = 0; number < count; number++) {
-      char piece[4];
+      char piece[3];
       for (int i = 0, rest = number; i < length; i++, rest /= letters) piece[i] = by_frequency[rest % letters];
       add_piece(&lines, piece, length);
     }
   }
+  for (const char *piece = longer; *piece; piece = strchr(piece, ' ') + 1)
+    add_piece(&lines, piece, (int)strcspn(piece, " "));
   bd_status status = bd_buffer_status(&lines);
   if (status == BD_OK) status = bd_tokenizer_from_vocabulary((bd_text){lines.data, lines.size}, out);
   bd_buffer_free(&lines);
