@@ -1,0 +1,8 @@
+add_executable(checkpoint_driver EXCLUDE_FROM_ALL driver.c)
+target_link_libraries(checkpoint_driver PRIVATE bd_checkpoint)
+add_dependencies(tests checkpoint_driver)
+
+bd_unit_test(pooling_names bd_checkpoint)
+foreach(name folders tensors saved_folder hub)
+  bd_python_test(${name})
+endforeach()
