@@ -1,2 +1,58 @@
 add_library(bd_cuda_loader STATIC loader.c)
 target_link_libraries(bd_cuda_loader PUBLIC bd_base PRIVATE ${CMAKE_DL_LIBS})
+
+if(NOT BD_CUDA)
+  return()
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublasLt)
+  message(STATUS "No CUDA toolkit of version 12 or later with cuBLAS, so no GPU support")
+  return()
+endif()
+
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT} ENV NCCL_ROOT ENV NCCL_HOME ${CUDAToolkit_INCLUDE_DIRS}
+          PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${NCCL_ROOT} ENV NCCL_ROOT ENV NCCL_HOME ${CUDAToolkit_LIBRARY_DIR}
+             PATH_SUFFIXES lib)
+if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+  message(STATUS "No NCCL, so no GPU support: install libnccl-dev, or set NCCL_ROOT")
+  return()
+endif()
+
+# The tests build these sources a second time, for an emulator. The module takes its other bd_* symbols from the
+# executable, so that there is one error message and one MPI.
+add_library(bd_cuda_sources INTERFACE)
+target_sources(bd_cuda_sources INTERFACE
+  backend.c device.c gpus.c linear.c product.c pooling.cu rowwise.cu top_k.cu
+  attention/general.cu attention/packed.cu attention/work_list.c
+  ${PROJECT_SOURCE_DIR}/dist/nccl.c ${PROJECT_SOURCE_DIR}/dist/nccl_environment.c)
+target_include_directories(bd_cuda_sources SYSTEM INTERFACE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(bd_cuda_sources INTERFACE Threads::Threads)
+target_link_options(bd_cuda_sources INTERFACE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# enable_language would stop the whole build where nvcc refuses the host's compiler.
+if(NOT DEFINED ENV{CUDACXX})
+  set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  message(STATUS "$ENV{CUDACXX} does not work with this host compiler, so no GPU support: set CUDAHOSTCXX")
+  return()
+endif()
+enable_language(CUDA)
+
+add_library(bert_dist_cuda MODULE)
+target_link_libraries(bert_dist_cuda PRIVATE bd_cuda_sources CUDA::cublasLt ${NCCL_LIBRARY})
+set_target_properties(bert_dist_cuda PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  CUDA_STANDARD 17
+  CUDA_ARCHITECTURES OFF       # Older CMake cannot spell sm_90a.
+  EXPORT_COMPILE_COMMANDS OFF) # clang-tidy cannot read nvcc's options, and takes the emulator's.
+# sm_80 code also runs on sm_86 and sm_89, and cards after Hopper compile the PTX.
+target_compile_options(bert_dist_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo
+  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80 -gencode=arch=compute_90a,code=sm_90a
+  $<$<BOOL:${BD_WERROR}>:-Werror=all-warnings>>)
+message(STATUS "GPU support: CUDA ${CUDAToolkit_VERSION} and ${NCCL_LIBRARY}")

@@ -56,5 +56,9 @@ bd_status bd_cuda_find(const bd_cuda_module **out) {
   int count = 0;
   BD_CHECK(module->count_devices(&count));
   if (count > 0) *out = module;
+  if (count == 0 && !visible && host_has_gpu())
+    return bd_fail(
+        BD_ERR_DEVICE,
+        "this host has an NVIDIA GPU, but CUDA finds none: check the driver with nvidia-smi, or pass --device cpu");
   return BD_OK;
 }

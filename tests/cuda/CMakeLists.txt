@@ -1,0 +1,15 @@
+if(TARGET bd_cuda_sources)
+  add_library(bert_dist_cuda_emulated MODULE EXCLUDE_FROM_ALL
+    emulator/blas.c emulator/memory.c emulator/nccl.c emulator/runtime.c emulator/threads.cpp)
+  target_link_libraries(bert_dist_cuda_emulated PRIVATE bd_cuda_sources)
+  target_include_directories(bert_dist_cuda_emulated BEFORE PRIVATE emulator)
+  set_target_properties(bert_dist_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+  get_target_property(kernels bd_cuda_sources INTERFACE_SOURCES)
+  list(FILTER kernels INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  # A misaligned access traps, as on a card. AddressSanitizer cannot follow fibers.
+  target_compile_options(bert_dist_cuda_emulated PRIVATE -O2 -fopenmp-simd -fno-strict-aliasing
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-unknown-pragmas;-fvisibility=hidden;-fno-sanitize=all;-fsanitize=alignment;-fsanitize-undefined-trap-on-error>")
+  add_dependencies(tests bert_dist_cuda_emulated)
+endif()

@@ -1,0 +1,25 @@
+/* The one stream on which a rank queues its copies, kernels and collectives. Part of the CUDA module. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "base/status.h"
+
+typedef struct {
+  int gpu; /* among the visible ones */
+  cudaStream_t handle;
+  struct bd_nccl *communicators; /* the open ones, as a list */
+  bool abandoned; /* NCCL was given up and may still hold the GPU. Nothing waits for it again, so nothing is freed. */
+} bd_gpu_stream;
+
+/* `action` completes "CUDA could not ...". */
+static inline bd_status bd_cuda_status(cudaError_t error, const char *action) {
+  if (error == cudaSuccess) return BD_OK;
+  return bd_fail(error == cudaErrorMemoryAllocation ? BD_ERR_MEMORY : BD_ERR_DEVICE, "CUDA could not %s: %s", action,
+                 cudaGetErrorString(error));
+}
+
+/* CUDA keeps a current GPU for each thread, and any thread may call the module, so each entry starts with this. */
+static inline bd_status bd_use_gpu(const bd_gpu_stream *stream) {
+  return bd_cuda_status(cudaSetDevice(stream->gpu), "use the GPU");
+}

@@ -1,0 +1,196 @@
+/* Starting and ending a communicator can block for as long as a peer stays away. Those calls run on a thread of their
+ * own, which the caller leaves behind at the deadline. */
+#include "dist/nccl.h"
+
+#include <nccl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+static const double CLOSE_SECONDS = 5, ROUND_SECONDS = 0.02, SPIN_SECONDS = 0.005;
+
+static const ncclDataType_t nccl_types[] = {
+    [BD_F32] = ncclFloat32, [BD_F16] = ncclFloat16, [BD_BF16] = ncclBfloat16, [BD_I32] = ncclInt32};
+
+typedef struct bd_nccl {
+  bd_collectives collectives;
+  bd_gpu_stream *stream;
+  struct bd_nccl *next;
+  double timeout;
+
+  pthread_t thread;
+  bool busy; /* While the thread runs, the rest is its own. */
+  int gpu, rank, size;
+  ncclUniqueId id;
+  ncclComm_t comm;
+  ncclResult_t result;
+} bd_nccl;
+
+static bd_status nccl_status(ncclResult_t result, const char *action) {
+  if (result == ncclSuccess) return BD_OK;
+  const char *detail = ncclGetLastError(NULL);
+  return bd_fail(BD_ERR_DEVICE, "NCCL could not %s: %s%s%.*s", action, ncclGetErrorString(result), *detail ? ": " : "",
+                 (int)strcspn(detail, "\n"), detail);
+}
+
+static void *start_comm(void *argument) {
+  bd_nccl *self = argument;
+  ncclComm_t comm = NULL;
+  self->result = cudaSetDevice(self->gpu) == cudaSuccess ? ncclCommInitRank(&comm, self->size, self->id, self->rank)
+                                                         : ncclUnhandledCudaError;
+  if (self->result == ncclSuccess) self->comm = comm;
+  return NULL;
+}
+
+static void *end_comm(bd_nccl *self, ncclResult_t (*end)(ncclComm_t)) {
+  cudaSetDevice(self->gpu);
+  end(self->comm);
+  self->comm = NULL;
+  return NULL;
+}
+
+static void *destroy_comm(void *self) { return end_comm(self, ncclCommDestroy); }
+static void *abort_comm(void *self) { return end_comm(self, ncclCommAbort); }
+
+static bd_status spawn(bd_nccl *self, void *(*work)(void *)) {
+  const int error = pthread_create(&self->thread, NULL, work, self);
+  self->busy = !error;
+  return error ? bd_fail(BD_ERR_DEVICE, "cannot start a thread for NCCL: %s", strerror(error)) : BD_OK;
+}
+
+static bool finishes_within(bd_nccl *self, double seconds) {
+  for (const double deadline = bd_now() + seconds; self->busy && bd_now() < deadline; usleep(1000))
+    self->busy = pthread_tryjoin_np(self->thread, NULL) != 0;
+  return !self->busy;
+}
+
+/* Aborting also makes NCCL's kernels return, which frees the GPU. */
+static void abandon(bd_gpu_stream *stream) {
+  if (stream->abandoned) return;
+  stream->abandoned = true;
+  for (bd_nccl *each = stream->communicators; each; each = each->next)
+    if (!each->busy && each->comm && spawn(each, abort_comm) == BD_OK) finishes_within(each, CLOSE_SECONDS);
+}
+
+static bd_status enter(const bd_gpu_stream *stream) {
+  return stream->abandoned ? bd_fail(BD_ERR_DEVICE, "the GPU is out of use since NCCL failed") : bd_use_gpu(stream);
+}
+
+static bd_status check_peers(const bd_gpu_stream *stream) {
+  for (const bd_nccl *each = stream->communicators; each; each = each->next) {
+    ncclResult_t state;
+    BD_CHECK(nccl_status(ncclCommGetAsyncError(each->comm, &state), "report its state"));
+    BD_CHECK(nccl_status(state, "finish a collective"));
+  }
+  return BD_OK;
+}
+
+static bd_status poll_stream(const bd_gpu_stream *stream) {
+  for (const double start = bd_now();;) {
+    const cudaError_t state = cudaStreamQuery(stream->handle);
+    BD_CHECK(check_peers(stream));
+    if (state != cudaErrorNotReady) return bd_cuda_status(state, "finish its work");
+    const double waited = bd_now() - start, timeout = stream->communicators->timeout;
+    if (waited > timeout)
+      return bd_fail(BD_ERR_DEVICE, "the GPU waited %g s for the other ranks (BERT_DIST_NCCL_TIMEOUT)", timeout);
+    waited < SPIN_SECONDS ? sched_yield() : usleep(50);
+  }
+}
+
+bd_status bd_stream_wait(bd_gpu_stream *stream) {
+  BD_CHECK(enter(stream));
+  if (!stream->communicators) return bd_cuda_status(cudaStreamSynchronize(stream->handle), "finish its work");
+  const bd_status status = poll_stream(stream);
+  if (status != BD_OK) abandon(stream);
+  return status;
+}
+
+static bd_status all_reduce(bd_collectives *collectives, void *to, const void *from, size_t count, bd_dtype dtype) {
+  const bd_nccl *self = (bd_nccl *)collectives;
+  BD_CHECK(enter(self->stream));
+  return nccl_status(ncclAllReduce(from, to, count, nccl_types[dtype], ncclSum, self->comm, self->stream->handle),
+                     "queue an all-reduce");
+}
+
+static bd_status all_gather(bd_collectives *collectives, void *to, const void *from, size_t count, bd_dtype dtype) {
+  const bd_nccl *self = (bd_nccl *)collectives;
+  BD_CHECK(enter(self->stream));
+  return nccl_status(ncclAllGather(from, to, count, nccl_types[dtype], self->comm, self->stream->handle),
+                     "queue an all-gather");
+}
+
+static void close_collectives(bd_collectives *collectives) {
+  bd_nccl *self = (bd_nccl *)collectives;
+  bd_gpu_stream *stream = self->stream;
+  /* Work that is still queued belongs to a run that failed, and may be waiting for peers that have left. */
+  const bool idle =
+      !stream->abandoned && cudaSetDevice(stream->gpu) == cudaSuccess && cudaStreamQuery(stream->handle) == cudaSuccess;
+  if (!idle || spawn(self, destroy_comm) != BD_OK || !finishes_within(self, CLOSE_SECONDS)) abandon(stream);
+
+  bd_nccl **link = &stream->communicators;
+  while (*link != self) link = &(*link)->next;
+  *link = self->next;
+  if (self->busy)
+    pthread_detach(self->thread); /* It keeps `self`. */
+  else
+    free(self);
+}
+
+/* Collective. Ranks compare notes in short rounds, so that one rank's failure ends the wait of all. */
+static bd_status await_start(bd_nccl *self, const bd_gpu_layout *layout, const bd_group *group, bool *started) {
+  for (const double start = bd_now();;) {
+    const bool finished = finishes_within(self, ROUND_SECONDS);
+    bd_status status = finished ? nccl_status(self->result, "connect the ranks") : BD_OK;
+    if (!finished && bd_now() - start > self->timeout)
+      status = bd_fail(BD_ERR_DEVICE, "NCCL did not connect the ranks in %g s (BERT_DIST_NCCL_TIMEOUT)", self->timeout);
+    if (status != BD_OK) status = bd_fail(status, "%s%s", bd_error(), bd_nccl_advice(layout, bd_error()));
+    BD_CHECK(bd_agree(group, status));
+    bd_gather_all(group, &finished, started, sizeof finished);
+    if (!memchr(started, false, group->size)) return BD_OK;
+  }
+}
+
+static bd_status prepare_start(bd_nccl *self, const bd_gpu_layout *layout) {
+  BD_CHECK(enter(self->stream));
+  BD_CHECK(bd_nccl_timeout(&self->timeout));
+  bd_nccl_configure(layout);
+  return self->rank == 0 ? nccl_status(ncclGetUniqueId(&self->id), "start") : BD_OK;
+}
+
+bd_status bd_nccl_connect(bd_gpu_stream *stream, const bd_gpu_layout *layout, const bd_group *group,
+                          bd_collectives **out) {
+  *out = NULL;
+  bd_nccl *self = malloc(sizeof *self);
+  bool *started = malloc(group->size * sizeof *started);
+  if (!self || !started) {
+    free(self);
+    free(started);
+    return bd_agree(group, bd_fail(BD_ERR_MEMORY, "out of memory while starting NCCL"));
+  }
+  *self = (bd_nccl){
+      .collectives = {.name = "NCCL", .all_reduce = all_reduce, .all_gather = all_gather, .close = close_collectives},
+      .stream = stream,
+      .next = stream->communicators,
+      .gpu = stream->gpu,
+      .rank = group->rank,
+      .size = group->size};
+  stream->communicators = self;
+
+  bd_status status;
+  BD_TRY(bd_agree(group, prepare_start(self, layout)));
+  bd_broadcast(group, 0, &self->id, sizeof self->id);
+  BD_TRY(bd_agree(group, spawn(self, start_comm)));
+  BD_TRY(await_start(self, layout, group, started));
+  *out = &self->collectives;
+done:
+  free(started);
+  if (status != BD_OK) {
+    abandon(stream);
+    close_collectives(&self->collectives);
+  }
+  return status;
+}

@@ -1,0 +1,17 @@
+/* Collectives between GPUs. Part of the CUDA module. */
+#pragma once
+
+#include "dist/collectives.h"
+#include "dist/gpu_stream.h"
+#include "dist/nccl_environment.h"
+
+BD_BEGIN_C
+
+/* Collective, and every rank returns the same status. `stream` outlives the result. */
+bd_status bd_nccl_connect(bd_gpu_stream *stream, const bd_gpu_layout *layout, const bd_group *group,
+                          bd_collectives **out);
+
+/* Waits for the stream's work. If that needs a peer that fails or stays silent, it abandons the stream. */
+bd_status bd_stream_wait(bd_gpu_stream *stream);
+
+BD_END_C

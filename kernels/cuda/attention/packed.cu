@@ -1,0 +1,48 @@
+// Attention on the tensor cores, for fp16 and bf16 with heads of 32 or 64. kernel.cuh is the place to start reading.
+// A sequence's output is the same bit for bit whatever else is in the batch, NaN and infinity included.
+#include <algorithm>
+
+#include "kernels/cuda/attention/kernel.cuh"
+#include "kernels/cuda/launch.cuh"
+
+namespace {
+
+template <class T, int HeadDim>
+__global__ void __launch_bounds__(kThreads, 2) packed_attention(const AttentionArguments __grid_constant__ args) {
+  // The compiler knows that shuffled values are uniform, and does not recompute them at each use.
+  const uint32_t base = from_lane(dynamic_shared(), 0);
+  AttentionWarp<T, HeadDim>{args, base, from_lane(threadIdx.x / 32, 0)}.run();
+}
+
+// As many blocks as are resident at once.
+template <class T, int HeadDim>
+bd_status launch_resident(const bd_cuda *cuda, const AttentionArguments &args) {
+  constexpr int kSharedBytes = AttentionWarp<T, HeadDim>::kSharedBytes;
+  const auto kernel = packed_attention<T, HeadDim>;
+  const auto *function = reinterpret_cast<const void *>(kernel);
+  BD_CHECK(bd_cuda_status(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes),
+                          "give attention its shared memory"));
+  int resident;
+  BD_CHECK(bd_cuda_status(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, kThreads, kSharedBytes),
+                          "size attention's grid"));
+  const dim3 blocks(args.heads, std::max(1, std::min(cuda->multiprocessors * resident / args.heads, args.item_count)));
+  return launch(cuda, "start attention", kernel, {blocks, kThreads, kSharedBytes}, args);
+}
+
+template <class T>
+bd_status launch_for_type(const bd_cuda *cuda, const AttentionArguments &args) {
+  return args.head_size == 32 ? launch_resident<T, 32>(cuda, args) : launch_resident<T, 64>(cuda, args);
+}
+
+}  // namespace
+
+bool bd_cuda_fits_packed_attention(const bd_call *call) {
+  const bd_attributes &attributes = call->attributes;
+  return call->in[BD_X].dtype != BD_F32 && (attributes.head_size == 32 || attributes.head_size == 64) &&
+         attributes.score_scale > 0 && bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
+}
+
+bd_status bd_cuda_packed_attention(bd_cuda *cuda, const bd_call *call) {
+  const AttentionArguments args = attention_arguments(cuda, call);
+  return call->in[BD_X].dtype == BD_F16 ? launch_for_type<half>(cuda, args) : launch_for_type<nv_bfloat16>(cuda, args);
+}

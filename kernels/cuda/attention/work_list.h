@@ -1,0 +1,33 @@
+/* Which 16 query rows each warp takes. The list is made on the host once for a batch, and serves every layer. */
+#pragma once
+
+#include "base/common.h"
+
+BD_BEGIN_C
+
+enum {
+  BD_ATTENTION_SLOTS = 8, /* tiles in an item, warps in a block, key tiles in a stage */
+  BD_ATTENTION_TILE_ROWS = 16,
+  BD_ATTENTION_STAGE_ROWS = BD_ATTENTION_SLOTS * BD_ATTENTION_TILE_ROWS,
+  BD_ATTENTION_SHORT_ROWS = 64, /* up to this length, each warp works alone */
+};
+
+typedef struct {
+  int32_t first_token; /* where the sequence starts in the batch */
+  int32_t length;      /* 0 in an unused slot */
+  int32_t first_query; /* within the sequence; at or past `length`, the warp only helps its neighbours */
+  int32_t first_slot;  /* where the sequence's keys start in a stage */
+} bd_attention_tile;
+
+typedef struct {
+  bd_attention_tile tiles[BD_ATTENTION_SLOTS];
+} bd_attention_item;
+
+static inline int bd_attention_max_items(int tokens, int sequences) {
+  return tokens / BD_ATTENTION_STAGE_ROWS + sequences;
+}
+
+/* Fills `items` and returns their count. */
+int bd_attention_plan(const int32_t *offsets, int sequences, bd_attention_item *items);
+
+BD_END_C

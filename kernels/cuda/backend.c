@@ -1,0 +1,110 @@
+/* The module's entry, and the table of its kernels. */
+#include <stdlib.h>
+
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/module.h"
+
+static bd_status attention(bd_cuda *cuda, const bd_call *call) {
+  return (bd_cuda_fits_packed_attention(call) ? bd_cuda_packed_attention : bd_cuda_general_attention)(cuda, call);
+}
+
+static const struct {
+  bd_status (*queue)(bd_cuda *cuda, const bd_call *call);
+  bd_kernel kernel;
+} kernels[BD_OP_COUNT] = {
+    [BD_OP_GATHER] = {.queue = bd_cuda_rowwise},
+    [BD_OP_ADD] = {.queue = bd_cuda_rowwise},
+    [BD_OP_BIAS] = {.queue = bd_cuda_rowwise},
+    [BD_OP_ACTIVATION] = {.queue = bd_cuda_rowwise},
+    [BD_OP_CAST] = {.queue = bd_cuda_rowwise},
+    [BD_OP_LAYER_NORM] = {.queue = bd_cuda_rowwise},
+    [BD_OP_LINEAR] = {bd_cuda_linear, {.accepts = bd_cuda_accepts_linear, .prepare = bd_cuda_prepare_linear}},
+    [BD_OP_ATTENTION] = {.queue = attention},
+    [BD_OP_POOL] = {.queue = bd_cuda_pool},
+    [BD_OP_NORMALIZE] = {.queue = bd_cuda_normalize},
+    [BD_OP_TOP_K] = {bd_cuda_top_k, {.prepare = bd_cuda_prepare_top_k}},
+    [BD_OP_MERGE_TOP_K] = {.queue = bd_cuda_merge_top_k},
+};
+
+static bd_status run(bd_backend *backend, const bd_call *call) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  BD_CHECK(bd_use_gpu(&cuda->stream));
+  return kernels[call->op].queue(cuda, call);
+}
+
+static void free_work(bd_cuda *cuda) {
+  free(cuda->work.on_host);
+  cuda->device.release(&cuda->device, cuda->work.on_device, cuda->work.capacity * sizeof(bd_attention_item));
+  cuda->work.on_host = cuda->work.on_device = NULL;
+  cuda->work.count = cuda->work.capacity = 0;
+}
+
+static bd_status reserve_work(bd_cuda *cuda, int items) {
+  if (items <= cuda->work.capacity) return BD_OK;
+  free_work(cuda);
+  const size_t bytes = 2 * items * sizeof(bd_attention_item);
+  if (!(cuda->work.on_host = malloc(bytes))) return bd_fail(BD_ERR_MEMORY, "out of memory for attention's work list");
+  BD_CHECK(cuda->device.allocate(&cuda->device, bytes, (void **)&cuda->work.on_device));
+  cuda->work.capacity = 2 * items;
+  return BD_OK;
+}
+
+static bd_status begin_batch(bd_backend *backend, const int32_t *offsets, int64_t sequences) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  BD_CHECK(reserve_work(cuda, bd_attention_max_items(offsets[sequences], sequences)));
+  cuda->work.count = bd_attention_plan(offsets, sequences, cuda->work.on_host);
+  return cuda->device.upload(&cuda->device, cuda->work.on_device, cuda->work.on_host,
+                             cuda->work.count * sizeof(bd_attention_item));
+}
+
+static bd_status connect_ranks(bd_backend *backend, const bd_group *group, bd_collectives **out) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  return bd_nccl_connect(&cuda->stream, &cuda->layout, group, out);
+}
+
+static void close_backend(bd_backend *backend) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  free_work(cuda);
+  if (cuda->stream.handle && !cuda->stream.abandoned && cudaSetDevice(cuda->stream.gpu) == cudaSuccess) {
+    bd_cuda_stop_products(cuda);
+    cudaStreamDestroy(cuda->stream.handle);
+  }
+  free(cuda);
+}
+
+static bd_status start(bd_cuda *cuda) {
+  BD_CHECK(bd_use_gpu(&cuda->stream));
+  cudaStream_t stream;
+  BD_CHECK(bd_cuda_status(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream"));
+  cuda->stream.handle = stream;
+  return bd_cuda_start_products(cuda);
+}
+
+static bd_status open_backend(const bd_group *world, bd_backend **out) {
+  *out = NULL;
+  bd_cuda *cuda = malloc(sizeof *cuda);
+  if (!cuda) return bd_agree(world, bd_fail(BD_ERR_MEMORY, "out of memory while starting CUDA"));
+  *cuda = (bd_cuda){.backend = {.name = "cuda",
+                                .device = &cuda->device,
+                                .dtypes = 1U << BD_F32 | 1U << BD_F16 | 1U << BD_BF16,
+                                .default_dtype = BD_F16,
+                                .begin_batch = begin_batch,
+                                .connect = connect_ranks,
+                                .close = close_backend},
+                    .device = bd_cuda_device};
+  for (int op = 0; op < BD_OP_COUNT; op++) {
+    cuda->backend.kernels[op] = kernels[op].kernel;
+    if (kernels[op].queue) cuda->backend.kernels[op].run = run;
+  }
+
+  bd_status status;
+  BD_TRY(bd_agree(world, BD_OK)); /* Meets a rank that had no memory. */
+  BD_TRY(bd_cuda_choose_gpu(cuda, world));
+  BD_TRY(bd_agree(world, start(cuda)));
+  *out = &cuda->backend;
+done:
+  if (status != BD_OK) close_backend(&cuda->backend);
+  return status;
+}
+
+const bd_cuda_module bd_cuda_module_entry = {.count_devices = bd_cuda_count_gpus, .open = open_backend};

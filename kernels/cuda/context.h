@@ -1,0 +1,75 @@
+/* What the files of the CUDA back end share. */
+#pragma once
+
+#include <cublasLt.h>
+
+#include "dist/nccl.h"
+#include "kernels/backend.h"
+#include "kernels/cuda/attention/work_list.h"
+
+BD_BEGIN_C
+
+typedef struct {
+  bd_backend backend;
+  bd_device device;
+  bd_gpu_stream stream;
+  bd_gpu_layout layout;
+  int multiprocessors;
+
+  cublasLtHandle_t blas;
+  void *blas_workspace;
+
+  struct {
+    bd_attention_item *on_host, *on_device;
+    int count, capacity;
+  } work; /* of the present batch */
+} bd_cuda;
+
+/* The last dimension, and the product of the others. */
+static inline int64_t bd_cuda_width(const bd_tensor *tensor) { return tensor->shape[tensor->dims - 1]; }
+static inline int64_t bd_cuda_rows(const bd_tensor *tensor) { return bd_elements(tensor) / bd_cuda_width(tensor); }
+
+/* Whether 16-byte accesses may start at `data`. */
+static inline bool bd_cuda_aligned(const void *data) { return (uintptr_t)data % 16 == 0; }
+
+/* gpus.c. Counting is local. Choosing is collective, and sets the stream's GPU, the layout and the description. */
+bd_status bd_cuda_count_gpus(int *count);
+bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world);
+
+/* device.c */
+extern const bd_device bd_cuda_device;
+
+/* product.c: out [rows, columns] = x [rows, inner] times the transpose of weight [columns, inner], summed in fp32. */
+typedef struct {
+  const void *x, *weight;
+  const void *bias; /* NULL, or [columns] of out's type */
+  void *out;
+  bd_dtype dtype, out_dtype;
+  int64_t rows, columns, inner;
+  int64_t out_stride; /* in elements */
+} bd_cuda_product;
+
+bd_status bd_cuda_start_products(bd_cuda *cuda);
+void bd_cuda_stop_products(bd_cuda *cuda);
+bd_status bd_cuda_multiply(bd_cuda *cuda, const bd_cuda_product *product);
+
+/* The kernels. Each queues one call, on a thread that is using the GPU. */
+bool bd_cuda_accepts_linear(const bd_call *call);
+bd_status bd_cuda_prepare_linear(bd_backend *backend, bd_call *call);
+bd_status bd_cuda_linear(bd_cuda *cuda, const bd_call *call);
+
+/* Here out[0] may be X, if there is no norm. */
+bd_status bd_cuda_rowwise(bd_cuda *cuda, const bd_call *call);
+
+bd_status bd_cuda_packed_attention(bd_cuda *cuda, const bd_call *call);
+bd_status bd_cuda_general_attention(bd_cuda *cuda, const bd_call *call);
+bool bd_cuda_fits_packed_attention(const bd_call *call);
+
+bd_status bd_cuda_pool(bd_cuda *cuda, const bd_call *call);
+bd_status bd_cuda_normalize(bd_cuda *cuda, const bd_call *call);
+
+bd_status bd_cuda_prepare_top_k(bd_backend *backend, bd_call *call);
+bd_status bd_cuda_top_k(bd_cuda *cuda, const bd_call *call);
+bd_status bd_cuda_merge_top_k(bd_cuda *cuda, const bd_call *call);
+
+BD_END_C

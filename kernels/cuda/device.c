@@ -1,0 +1,59 @@
+/* The GPU's memory, behind bd_device. */
+#include "kernels/cuda/context.h"
+
+static bd_gpu_stream *stream_of(bd_device *device) {
+  return &((bd_cuda *)((char *)device - offsetof(bd_cuda, device)))->stream;
+}
+
+static bd_status out_of_memory(size_t bytes) {
+  size_t free_bytes = 0, total_bytes = 0;
+  cudaMemGetInfo(&free_bytes, &total_bytes);
+  return bd_fail(BD_ERR_MEMORY, "out of GPU memory: %zu MB are needed, and %zu of %zu MB are free", bytes >> 20,
+                 free_bytes >> 20, total_bytes >> 20);
+}
+
+static void release(bd_device *device, void *memory, size_t bytes) {
+  (void)bytes;
+  bd_gpu_stream *stream = stream_of(device);
+  if (!memory || stream->abandoned) return;
+  /* cudaFree would wait for queued collectives with no deadline. */
+  if (stream->communicators && bd_stream_wait(stream) != BD_OK) return;
+  if (cudaSetDevice(stream->gpu) == cudaSuccess) cudaFree(memory);
+}
+
+static bd_status allocate(bd_device *device, size_t bytes, void **out) {
+  const bd_gpu_stream *stream = stream_of(device);
+  *out = NULL;
+  if (!bytes) return BD_OK;
+  BD_CHECK(bd_use_gpu(stream));
+  void *memory;
+  const cudaError_t error = cudaMalloc(&memory, bytes);
+  BD_CHECK(error == cudaErrorMemoryAllocation ? out_of_memory(bytes) : bd_cuda_status(error, "allocate memory"));
+  const bd_status status = bd_cuda_status(cudaMemsetAsync(memory, 0, bytes, stream->handle), "clear memory");
+  if (status == BD_OK)
+    *out = memory;
+  else
+    cudaFree(memory);
+  return status;
+}
+
+/* CUDA has taken its own copy of pageable memory by the time that the call returns. */
+static bd_status upload(bd_device *device, void *to, const void *from, size_t bytes) {
+  const bd_gpu_stream *stream = stream_of(device);
+  if (!bytes) return BD_OK;
+  BD_CHECK(bd_use_gpu(stream));
+  return bd_cuda_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream->handle), "copy to the GPU");
+}
+
+static bd_status synchronize(bd_device *device) { return bd_stream_wait(stream_of(device)); }
+
+static bd_status download(bd_device *device, void *to, const void *from, size_t bytes) {
+  BD_CHECK(synchronize(device)); /* A copy to pageable memory would wait by itself, but with no deadline. */
+  if (!bytes) return BD_OK;
+  cudaStream_t stream = stream_of(device)->handle;
+  BD_CHECK(bd_cuda_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "copy from the GPU"));
+  return synchronize(device);
+}
+
+const bd_device bd_cuda_device = {
+    .allocate = allocate, .release = release, .upload = upload, .download = download, .synchronize = synchronize};

@@ -1,0 +1,106 @@
+/* Which GPU each rank takes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cuda/context.h"
+
+enum { OLDEST_GENERATION = 8, MAX_GPUS = 64 };
+
+/* The visible GPUs that are new enough. An index differs between ranks that see different GPUs; a UUID does not. */
+typedef struct {
+  int count, index[MAX_GPUS];
+  cudaUUID_t uuid[MAX_GPUS];
+} gpu_list;
+
+static bd_status count_visible(int *count) {
+  const cudaError_t error = cudaGetDeviceCount(count);
+  if (error == cudaSuccess) return BD_OK;
+  *count = 0;
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (error == cudaErrorNoDevice || (error == cudaErrorInsufficientDriver && driver == 0)) return BD_OK;
+  if (error != cudaErrorInsufficientDriver) return bd_cuda_status(error, "list the GPUs");
+  return bd_fail(BD_ERR_DEVICE,
+                 "the NVIDIA driver supports CUDA %d.%d, but this build needs CUDA %d: "
+                 "update the driver, build with an older toolkit, or pass --device cpu",
+                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+}
+
+static bd_status describe(int index, struct cudaDeviceProp *card) {
+  return bd_cuda_status(cudaGetDeviceProperties(card, index), "describe a GPU");
+}
+
+static bd_status list_gpus(gpu_list *gpus) {
+  gpus->count = 0;
+  int visible;
+  BD_CHECK(count_visible(&visible));
+  struct cudaDeviceProp card;
+  for (int index = 0; index < visible && gpus->count < MAX_GPUS; index++) {
+    BD_CHECK(describe(index, &card));
+    if (card.major < OLDEST_GENERATION) continue;
+    gpus->index[gpus->count] = index;
+    gpus->uuid[gpus->count++] = card.uuid;
+  }
+  if (visible > 0 && gpus->count == 0)
+    return bd_fail(BD_ERR_DEVICE,
+                   "%s has compute capability %d.%d, and %d.0 is the oldest that works; pass --device cpu", card.name,
+                   card.major, card.minor, OLDEST_GENERATION);
+  return BD_OK;
+}
+
+bd_status bd_cuda_count_gpus(int *count) {
+  gpu_list gpus;
+  const bd_status status = list_gpus(&gpus);
+  *count = gpus.count;
+  return status;
+}
+
+static bd_status take_gpu(bd_cuda *cuda, int local_rank, gpu_list *gpus, cudaUUID_t *uuid) {
+  BD_CHECK(list_gpus(gpus));
+  if (gpus->count == 0) return bd_fail(BD_ERR_DEVICE, "no GPU is visible");
+  cuda->stream.gpu = gpus->index[local_rank % gpus->count];
+  struct cudaDeviceProp card;
+  BD_CHECK(describe(cuda->stream.gpu, &card));
+  *uuid = card.uuid;
+  cuda->multiprocessors = card.multiProcessorCount;
+  snprintf(cuda->backend.description, sizeof cuda->backend.description, "%.100s, sm_%d%d, %zu GiB", card.name,
+           card.major, card.minor, card.totalGlobalMem >> 30);
+  return BD_OK;
+}
+
+static bool contains(const cudaUUID_t *uuids, int count, const cudaUUID_t *uuid) {
+  for (int i = 0; i < count; i++)
+    if (memcmp(&uuids[i], uuid, sizeof *uuid) == 0) return true;
+  return false;
+}
+
+/* Collective. `taken` has room for the whole job. */
+static bd_gpu_layout survey(const bd_group *world, const bd_group *host, const gpu_list *gpus, const cudaUUID_t *mine,
+                            cudaUUID_t *taken) {
+  bd_gpu_layout layout = {.rank = world->rank, .one_host = host->size == world->size};
+  bd_gather_all(host, mine, taken, sizeof *mine);
+  for (int rank = 0; rank < host->size; rank++) layout.peers_hidden |= !contains(gpus->uuid, gpus->count, &taken[rank]);
+
+  bd_gather_all(world, mine, taken, sizeof *mine);
+  int distinct = 0;
+  for (int rank = 0; rank < world->size; rank++) distinct += !contains(taken, rank, &taken[rank]);
+  layout.shared = distinct < world->size;
+  if (layout.shared && world->rank == 0)
+    bd_notice("%d ranks share %d GPU%s, which is slow: one rank for each GPU is fastest", world->size, distinct,
+              distinct == 1 ? "" : "s");
+  return layout;
+}
+
+bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world) {
+  bd_group host = bd_group_on_host(world);
+  gpu_list gpus = {0};
+  cudaUUID_t mine, *taken = calloc(world->size, sizeof *taken);
+  const bd_status local =
+      taken ? take_gpu(cuda, host.rank, &gpus, &mine) : bd_fail(BD_ERR_MEMORY, "out of memory while choosing a GPU");
+  const bd_status status = bd_agree(world, local);
+  if (local == BD_OK && status == BD_OK) cuda->layout = survey(world, &host, &gpus, &mine, taken);
+  free(taken);
+  bd_group_free(&host);
+  return status;
+}

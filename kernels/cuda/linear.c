@@ -1,0 +1,54 @@
+/* LINEAR: a product, and then its bias and activation in place.
+ * cuBLASLt adds the bias itself where that saves the second pass. Its GELU is the tanh form, so it is not used. */
+#include "kernels/cuda/context.h"
+
+bool bd_cuda_accepts_linear(const bd_call *call) {
+  const bd_dtype dtype = call->in[BD_X].dtype, out_dtype = call->out[0].dtype;
+  return call->in[BD_WEIGHT].dtype == dtype && (out_dtype == dtype || out_dtype == BD_F32) &&
+         !bd_present(&call->out[1]);
+}
+
+/* Only for whole 16-byte rows of a 16-bit type: there every card has a kernel for it, and the pass is worth saving. */
+static bool library_adds_bias(const bd_call *call) {
+  const int64_t *weight = call->in[BD_WEIGHT].shape;
+  return bd_present(&call->in[BD_BIAS]) && call->attributes.activation == BD_IDENTITY && call->out[0].dtype != BD_F32 &&
+         weight[0] % 8 == 0 && weight[1] % 8 == 0;
+}
+
+/* The library wants the bias in the output's type. */
+static bd_tensor narrow_bias(const bd_call *call) {
+  bd_tensor bias = call->in[BD_BIAS];
+  bias.dtype = call->out[0].dtype;
+  bias.data = call->workspace;
+  return bias;
+}
+
+bd_status bd_cuda_prepare_linear(bd_backend *backend, bd_call *call) {
+  (void)backend;
+  const bd_tensor bias = narrow_bias(call);
+  call->workspace_bytes = library_adds_bias(call) ? bd_bytes(&bias) : 0;
+  return BD_OK;
+}
+
+bd_status bd_cuda_linear(bd_cuda *cuda, const bd_call *call) {
+  const bd_tensor *x = &call->in[BD_X], *weight = &call->in[BD_WEIGHT], *bias = &call->in[BD_BIAS], *out = call->out;
+  bd_cuda_product product = {.x = x->data,
+                             .weight = weight->data,
+                             .out = out->data,
+                             .dtype = x->dtype,
+                             .out_dtype = out->dtype,
+                             .rows = bd_cuda_rows(x),
+                             .columns = weight->shape[0],
+                             .inner = weight->shape[1],
+                             .out_stride = weight->shape[0]};
+  if (library_adds_bias(call)) {
+    BD_CHECK(bd_cuda_rowwise(cuda, &(bd_call){.op = BD_OP_CAST, .in[BD_X] = *bias, .out[0] = narrow_bias(call)}));
+    product.bias = call->workspace;
+    return bd_cuda_multiply(cuda, &product);
+  }
+  BD_CHECK(bd_cuda_multiply(cuda, &product));
+  if (!bd_present(bias) && call->attributes.activation == BD_IDENTITY) return BD_OK;
+  const bd_call finish = {
+      .op = BD_OP_ACTIVATION, .attributes = call->attributes, .in[BD_X] = *out, .in[BD_BIAS] = *bias, .out[0] = *out};
+  return bd_cuda_rowwise(cuda, &finish);
+}

@@ -1,0 +1,230 @@
+// out = norm(activation(X[X_ROWS] + Y[Y_ROWS] + Z[Z_ROWS] + BIAS)) * GAMMA + BETA, for all the row-wise operations.
+//
+// Memory traffic sets the time. A team of threads holds a row in registers and reads it once, in 16-byte accesses:
+// 16 threads at width 384, a warp at 768, a block at 4096. Under a norm, a still wider row is read three times.
+// Widths that are no multiple of 8 move single values. Types are chosen at run time, by branches that all threads
+// take alike. The variance is taken about the mean, since E[x^2] - E[x]^2 cancels when the mean is large.
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+namespace {
+
+constexpr int kThreads = 128, kPieces = 4, kWidePiece = 8;
+
+struct Term {
+  const void *data;
+  const int32_t *rows;
+  int64_t first_row, row_count;
+  bd_dtype dtype;
+};
+
+struct Output {
+  void *data;
+  bd_dtype dtype;
+};
+
+struct Rowwise {
+  Term terms[BD_TERMS];
+  Output outputs[BD_OUTPUTS];
+  const float *bias, *gamma, *beta;
+  int64_t rows;
+  int width, team_bits;
+  bd_activation activation;
+  bool norm;
+  float epsilon;
+};
+
+// Consecutive values that move in as few accesses as they can.
+template <class T, int Size>
+struct alignas(Size == 1 ? sizeof(T) : 16) Piece {
+  // Whole words, since nvcc gives each member of an array of halves a register of its own.
+  using Word = std::conditional_t<Size == 1, T, uint32_t>;
+  Word words[Size == 1 ? 1 : Size * sizeof(T) / 4];
+
+  DEVICE float get(int i) const {
+    if constexpr (Size == 1)
+      return float(words[0]);
+    else if constexpr (sizeof(T) == 4)
+      return __uint_as_float(words[i]);
+    else
+      return unpack<T>(words[i / 2], i % 2);
+  }
+
+  DEVICE void set(const float (&values)[Size]) {
+#pragma unroll
+    for (int i = 0; i < int(BD_COUNT(words)); ++i) {
+      if constexpr (Size == 1)
+        words[i] = T(values[i]);
+      else if constexpr (sizeof(T) == 4)
+        words[i] = __float_as_uint(values[i]);
+      else
+        words[i] = pack<T>(values[2 * i], values[2 * i + 1]);
+    }
+  }
+};
+
+// A thread's part of a span of a row: kPieces pieces, a team's width apart. Those past `end` hold zeros.
+template <int Size>
+struct Strip {
+  float values[kPieces][Size];
+  int first, step, end;
+
+  DEVICE int column(int piece) const { return first + piece * step; }
+  DEVICE bool has(int piece) const { return column(piece) < end; }
+
+  // Every load starts before the first is used.
+  template <class T, class Merge>
+  DEVICE void merge(const T *row, Merge merge) {
+    Piece<T, Size> loaded[kPieces] = {};
+#pragma unroll
+    for (int p = 0; p < kPieces; ++p)
+      if (has(p)) loaded[p] = *reinterpret_cast<const Piece<T, Size> *>(row + column(p));
+#pragma unroll
+    for (int p = 0; p < kPieces; ++p) {
+#pragma unroll
+      for (int i = 0; i < Size; ++i) values[p][i] = merge(values[p][i], loaded[p].get(i));
+    }
+  }
+
+  template <class Function>
+  DEVICE void each(Function function) {
+#pragma unroll
+    for (int p = 0; p < kPieces; ++p) {
+      if (!has(p)) continue;
+#pragma unroll
+      for (float &value : values[p]) function(value);
+    }
+  }
+
+  template <class T>
+  DEVICE void store(T *row) const {
+#pragma unroll
+    for (int p = 0; p < kPieces; ++p) {
+      Piece<T, Size> piece;
+      piece.set(values[p]);
+      if (has(p)) *reinterpret_cast<Piece<T, Size> *>(row + column(p)) = piece;
+    }
+  }
+};
+
+template <int Size>
+DEVICE void add_term(Strip<Size> &strip, const Term &term, int64_t row, int width) {
+  if (term.rows) row = term.rows[row] - term.first_row;
+  if (row < 0 || row >= term.row_count) return;
+  switch (term.dtype) {
+    case BD_F16: return strip.merge(static_cast<const half *>(term.data) + row * width, Sum());
+    case BD_BF16: return strip.merge(static_cast<const nv_bfloat16 *>(term.data) + row * width, Sum());
+    default: return strip.merge(static_cast<const float *>(term.data) + row * width, Sum());
+  }
+}
+
+// The erf form, x Phi(x), with the normal tail from Abramowitz and Stegun 26.2.17, which is within 7.5e-8.
+// erff takes twice the instructions, enough to set the time of the largest pass in a layer.
+DEVICE float gelu(float x) {
+  constexpr float kDensityAtZero = 0.39894228F, kHalfLog2E = 0.72134752F;
+  const float t = fast_reciprocal(1 + 0.2316419F * fabsf(x));
+  const float series = t * (0.31938153F + t * (-0.35656378F + t * (1.7814779F + t * (-1.821256F + t * 1.3302744F))));
+  const float tail = kDensityAtZero * fast_exp2(-kHalfLog2E * x * x) * series;
+  return fmaxf(x, 0) - fabsf(x) * tail;
+}
+
+template <int Size>
+DEVICE void activate(Strip<Size> &strip, bd_activation activation) {
+  constexpr float kRootTwoOverPi = 0.79788456F, kCubic = 0.044715F;
+  switch (activation) {
+    case BD_IDENTITY: return;
+    case BD_GELU: return strip.each([](float &x) { x = gelu(x); });
+    case BD_GELU_TANH:
+      return strip.each([](float &x) { x *= 0.5F + 0.5F * tanhf(kRootTwoOverPi * (x + kCubic * x * x * x)); });
+    case BD_RELU: return strip.each([](float &x) { x = x < 0 ? 0 : x; });  // fmaxf would hide a NaN
+    case BD_TANH: return strip.each([](float &x) { x = tanhf(x); });
+  }
+}
+
+// Everything before the norm.
+template <int Size>
+DEVICE void evaluate(Strip<Size> &strip, const Rowwise &args, int64_t row) {
+#pragma unroll
+  for (int i = 0; i < kPieces * Size; ++i) strip.values[i / Size][i % Size] = 0;
+  if (!strip.has(0)) return;
+#pragma unroll 1
+  for (const Term &term : args.terms)
+    if (term.data) add_term(strip, term, row, args.width);
+  if (args.bias) strip.merge(args.bias, Sum());
+  activate(strip, args.activation);
+}
+
+template <int Size>
+DEVICE void store(const Strip<Size> &strip, const Output &output, int64_t offset) {
+  switch (output.dtype) {
+    case BD_F16: return strip.store(static_cast<half *>(output.data) + offset);
+    case BD_BF16: return strip.store(static_cast<nv_bfloat16 *>(output.data) + offset);
+    default: return strip.store(static_cast<float *>(output.data) + offset);
+  }
+}
+
+template <int Size>
+__global__ void __launch_bounds__(kThreads, 5) rowwise(const Rowwise __grid_constant__ args) {
+  const int team = 1 << args.team_bits, member = threadIdx.x & (team - 1), span = team * kPieces * Size;
+  const int64_t row = (int64_t(blockIdx.x) * kThreads + threadIdx.x) >> args.team_bits;
+  Strip<Size> strip;
+  strip.step = team * Size;
+  strip.end = row < args.rows ? args.width : 0;  // A team with no row still takes part in the reductions.
+
+  enum { kMean, kVariance, kResult };
+  const int first_pass = args.norm ? kMean : kResult;
+  float mean = 0, scale = 1;
+#pragma unroll 1
+  for (int pass = first_pass; pass <= kResult; ++pass) {
+    float total = 0;
+#pragma unroll 1
+    for (int start = 0; start < args.width; start += span) {
+      strip.first = start + member * Size;
+      if (pass == first_pass || args.width > span) evaluate(strip, args, row);
+      if (pass == kMean) strip.each([&](float x) { total += x; });
+      if (pass == kVariance) strip.each([&](float x) { total += (x - mean) * (x - mean); });
+      if (pass != kResult) continue;
+      if (args.norm) strip.each([&](float &x) { x = (x - mean) * scale; });
+      if (args.gamma) strip.merge(args.gamma, [](float x, float gamma) { return x * gamma; });
+      if (args.beta) strip.merge(args.beta, Sum());
+#pragma unroll 1
+      for (const Output &output : args.outputs)
+        if (output.data) store(strip, output, row * args.width);
+    }
+    if (pass == kMean) mean = across_team(total, Sum(), team) / args.width;
+    if (pass == kVariance) scale = 1 / sqrtf(across_team(total, Sum(), team) / args.width + args.epsilon);
+  }
+}
+
+}  // namespace
+
+bd_status bd_cuda_rowwise(bd_cuda *cuda, const bd_call *call) {
+  Rowwise args = {};
+  args.rows = bd_cuda_rows(call->out);
+  args.width = bd_cuda_width(call->out);
+  args.activation = call->attributes.activation;
+  args.norm = call->op == BD_OP_LAYER_NORM;
+  args.epsilon = call->attributes.epsilon;
+
+  bool wide = args.width % kWidePiece == 0;
+  const auto data = [&](const bd_tensor &tensor) {
+    void *address = bd_present(&tensor) ? tensor.data : nullptr;
+    wide &= bd_cuda_aligned(address);
+    return address;
+  };
+  for (int t = 0; t < BD_TERMS; ++t) {
+    const bd_tensor &term = call->in[bd_term(t)], &rows = call->in[bd_term(t) + 1];
+    args.terms[t] = {data(term), nullptr, 0, args.rows, term.dtype};
+    if (bd_present(&rows))
+      args.terms[t] = {data(term), static_cast<int32_t *>(rows.data), term.origin[0], term.shape[0], term.dtype};
+  }
+  for (int o = 0; o < BD_OUTPUTS; ++o) args.outputs[o] = {data(call->out[o]), call->out[o].dtype};
+  args.bias = static_cast<float *>(data(call->in[BD_BIAS]));
+  args.gamma = static_cast<float *>(data(call->in[BD_GAMMA]));
+  args.beta = static_cast<float *>(data(call->in[BD_BETA]));
+
+  const int per_thread = kPieces * (wide ? kWidePiece : 1);
+  while (per_thread << args.team_bits < args.width && 1 << args.team_bits < kThreads) ++args.team_bits;
+  const Grid grid = {dim3(bd_ceil_div(args.rows << args.team_bits, kThreads)), kThreads};
+  return launch(cuda, "start a row-wise kernel", wide ? rowwise<kWidePiece> : rowwise<1>, grid, args);
+}

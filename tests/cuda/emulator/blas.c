@@ -1,0 +1,208 @@
+/* cuBLASLt, for column-major matrices with A transposed. */
+#include <cublasLt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "tests/cuda/emulator/emulator.h"
+
+enum { A, B, C, D, MATRICES };
+
+struct cublasLtContext {
+  int card;
+};
+
+typedef struct {
+  bd_dtype dtype;
+  int64_t rows, columns, stride;
+} layout;
+
+typedef struct {
+  int32_t transpose_a;
+  uint32_t epilogue;
+  const void *bias;
+} operation;
+
+typedef struct {
+  uint64_t workspace_bytes;
+  uint32_t reductions, alignment[MATRICES];
+} preferences;
+
+/* What the heuristic was asked. Its answer is good for nothing else. */
+typedef struct {
+  preferences promised;
+  int64_t m, n, k;
+} algorithm;
+_Static_assert(sizeof(algorithm) <= sizeof(cublasLtMatmulAlgo_t), "an algorithm fits its opaque form");
+
+static void *duplicate(const void *value, size_t bytes) {
+  void *copy = malloc(bytes);
+  RULE(copy, "the host has memory for a descriptor");
+  return memcpy(copy, value, bytes);
+}
+
+static cublasStatus_t destroy(void *descriptor) {
+  RULE(descriptor, "only what was created is destroyed");
+  free(descriptor);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+static cublasStatus_t set(void *field, size_t field_bytes, const void *value, size_t bytes) {
+  RULE(bytes == field_bytes, "an attribute has its documented size");
+  memcpy(field, value, bytes);
+  return CUBLAS_STATUS_SUCCESS;
+}
+#define SET(field) set(&(field), sizeof(field), buf, sizeInBytes)
+
+const char *cublasLtGetStatusString(cublasStatus_t status) { return status ? "an emulated error" : "success"; }
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
+  *lightHandle = duplicate(&(struct cublasLtContext){current_card()}, sizeof **lightHandle);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cudaDataType type, uint64_t rows,
+                                          uint64_t cols, int64_t ld) {
+  RULE(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "a matrix has a floating-point type");
+  RULE(rows > 0 && cols > 0 && ld >= (int64_t)rows, "a leading dimension holds a column");
+  const bd_dtype dtype = type == CUDA_R_32F ? BD_F32 : type == CUDA_R_16F ? BD_F16 : BD_BF16;
+  *matLayout = duplicate(&(layout){dtype, rows, cols, ld}, sizeof(layout));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc, cublasComputeType_t computeType,
+                                        cudaDataType_t scaleType) {
+  RULE(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F, "products are summed in true fp32");
+  *matmulDesc = duplicate(&(operation){CUBLAS_OP_N, CUBLASLT_EPILOGUE_DEFAULT, NULL}, sizeof(operation));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
+  *pref = duplicate(&(preferences){0, CUBLASLT_REDUCTION_SCHEME_MASK, {256, 256, 256, 256}}, sizeof(preferences));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) { return destroy(lightHandle); }
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) { return destroy(matLayout); }
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t matmulDesc) { return destroy(matmulDesc); }
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t pref) { return destroy(pref); }
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc, cublasLtMatmulDescAttributes_t attr,
+                                              const void *buf, size_t sizeInBytes) {
+  operation *op = (operation *)matmulDesc;
+  switch (attr) {
+    case CUBLASLT_MATMUL_DESC_TRANSA: return SET(op->transpose_a);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE: return SET(op->epilogue);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return SET(op->bias);
+    default: broken_rule("the emulator knows the attribute");
+  }
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
+                                                    cublasLtMatmulPreferenceAttributes_t attr, const void *buf,
+                                                    size_t sizeInBytes) {
+  preferences *wanted = (preferences *)pref;
+  switch (attr) {
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: return SET(wanted->workspace_bytes);
+    case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK: return SET(wanted->reductions);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES: return SET(wanted->alignment[A]);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES: return SET(wanted->alignment[B]);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES: return SET(wanted->alignment[C]);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES: return SET(wanted->alignment[D]);
+    default: broken_rule("the emulator knows the preference");
+  }
+}
+
+static void check_problem(cublasLtHandle_t handle, const operation *op, const layout *a, const layout *b,
+                          const layout *c, const layout *d) {
+  RULE(handle->card == current_card(), "a handle is used on the GPU that it was made on");
+  RULE(op->transpose_a == CUBLAS_OP_T && c == d, "the emulator knows the form of the product");
+  RULE(op->epilogue == (op->bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT),
+       "a bias comes with its epilogue");
+  RULE(a->rows == b->rows && d->rows == a->columns && d->columns == b->columns, "the shapes of a product agree");
+  RULE(a->dtype == b->dtype && (d->dtype == a->dtype || d->dtype == BD_F32), "the types are in cublasLtMatmul's table");
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc,
+                                              cublasLtMatrixLayout_t Adesc, cublasLtMatrixLayout_t Bdesc,
+                                              cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
+                                              cublasLtMatmulPreference_t preference, int requestedAlgoCount,
+                                              cublasLtMatmulHeuristicResult_t heuristicResultsArray[],
+                                              int *returnAlgoCount) {
+  const layout *a = (layout *)Adesc, *d = (layout *)Ddesc;
+  check_problem(lightHandle, (operation *)operationDesc, a, (layout *)Bdesc, (layout *)Cdesc, d);
+  const algorithm chosen = {*(preferences *)preference, d->rows, d->columns, a->rows};
+  RULE(requestedAlgoCount > 0, "an algorithm is asked for");
+  RULE(!(chosen.promised.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE), "split sums are added in fp32");
+  heuristicResultsArray[0] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = chosen.promised.workspace_bytes};
+  memcpy(&heuristicResultsArray[0].algo, &chosen, sizeof chosen);
+  *returnAlgoCount = 1;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+static size_t offset_of(const layout *matrix, int64_t column) {
+  return column * matrix->stride * bd_dtype_size(matrix->dtype);
+}
+
+static void check_matrix(const void *data, const layout *matrix, uint32_t alignment) {
+  RULE(on_gpu(data, offset_of(matrix, matrix->columns - 1) + matrix->rows * bd_dtype_size(matrix->dtype)),
+       "a matrix lies within an allocation");
+  RULE(alignment >= bd_dtype_size(matrix->dtype) && (uintptr_t)data % alignment == 0,
+       "a matrix is aligned as the heuristic was told");
+}
+
+/* A dense fp32 copy, which the caller frees. NULL data gives zeros. */
+static float *widen(const void *data, const layout *matrix) {
+  float *values = calloc(matrix->rows * matrix->columns, sizeof *values);
+  RULE(values, "the host has memory for a matrix");
+  for (int64_t column = 0; data && column < matrix->columns; column++)
+    bd_convert(values + column * matrix->rows, BD_F32, (const char *)data + offset_of(matrix, column), matrix->dtype,
+               matrix->rows);
+  return values;
+}
+
+static float dot(const float *a, const float *b, int64_t count) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
+  return sum;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the header's are A to D */
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc, const void *alpha,
+                              const void *a_data, cublasLtMatrixLayout_t Adesc, const void *b_data,
+                              cublasLtMatrixLayout_t Bdesc, const void *beta, const void *c_data,
+                              cublasLtMatrixLayout_t Cdesc, void *d_data, cublasLtMatrixLayout_t Ddesc,
+                              const cublasLtMatmulAlgo_t *algo, void *workspace, size_t workspaceSizeInBytes,
+                              cudaStream_t stream) {
+  const operation *op = (operation *)computeDesc;
+  const layout *a = (layout *)Adesc, *b = (layout *)Bdesc, *d = (layout *)Ddesc;
+  const layout bias = {d->dtype, d->rows, 1, d->rows}; /* It has the output's type. */
+  algorithm chosen;
+  memcpy(&chosen, algo, sizeof chosen);
+  check_problem(lightHandle, op, a, b, (layout *)Cdesc, d);
+  RULE(chosen.m == d->rows && chosen.n == d->columns && chosen.k == a->rows, "an algorithm is used for its own shapes");
+  RULE(*(const float *)alpha == 1 && *(const float *)beta == 0, "the emulator knows the scales");
+  RULE(workspaceSizeInBytes >= chosen.promised.workspace_bytes && on_gpu(workspace, workspaceSizeInBytes) &&
+           (uintptr_t)workspace % 256 == 0,
+       "the workspace is as large as promised, and aligned to 256 bytes");
+  check_matrix(a_data, a, chosen.promised.alignment[A]);
+  check_matrix(b_data, b, chosen.promised.alignment[B]);
+  check_matrix(c_data, d, chosen.promised.alignment[C]);
+  check_matrix(d_data, d, chosen.promised.alignment[D]);
+  if (op->bias) check_matrix(op->bias, &bias, 16);
+
+  begin_gpu_work(stream);
+  float *left = widen(a_data, a), *right = widen(b_data, b);
+  for (int64_t column = 0; column < d->columns; column++) {
+    float *sums = widen(op->bias, &bias);
+    for (int64_t row = 0; row < d->rows; row++)
+      sums[row] += dot(left + row * chosen.k, right + column * chosen.k, chosen.k);
+    bd_convert((char *)d_data + offset_of(d, column), d->dtype, sums, BD_F32, d->rows);
+    free(sums);
+  }
+  free(left);
+  free(right);
+  end_gpu_work();
+  return CUBLAS_STATUS_SUCCESS;
+}
