@@ -5,6 +5,8 @@ bd_status bd_lexicon_init(bd_lexicon *lexicon, bd_arena *arena, size_t most_keys
   while (slots < 2 * most_keys) slots *= 2;
   *lexicon = (bd_lexicon){.mask = slots - 1};
   BD_CHECK(BD_NEW(arena, lexicon->slots, slots));
+  /* Already zero, but a fresh page that is read before it is written faults twice. */
+  memset(lexicon->slots, 0, slots * sizeof *lexicon->slots);
   return BD_NEW(arena, lexicon->longest, BD_LEXICON_OPENINGS);
 }
 

@@ -32,11 +32,12 @@ int32_t bd_lexicon_get(const bd_lexicon *lexicon, bd_text key);
 
 static inline uint64_t bd_lexicon_head(bd_text text) {
   uint64_t head = 0;
-  if (text.size >= sizeof head)
+  if (text.size >= sizeof head) {
     memcpy(&head, text.data, sizeof head);
-  else
-    memcpy(&head, text.data, text.size);
-  return le64toh(head);
+    return le64toh(head);
+  }
+  for (size_t i = text.size; i-- > 0;) head = head << 8 | (uint8_t)text.data[i];
+  return head;
 }
 
 static inline size_t bd_lexicon_opening(uint64_t head) {

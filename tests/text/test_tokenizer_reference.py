@@ -5,20 +5,16 @@ import csv
 import functools
 import itertools
 import json
-import os
 import random
-import struct
-import subprocess
 import unicodedata
 from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
+from text.support import call_driver
 from tokenizers import normalizers
 
-ROOT = Path(__file__).parents[2]
-DRIVER = Path(os.environ.get("BD_BUILD", ROOT / "build")) / "tests/text/tokenizer_driver"
-DATA = ROOT.parent / "shared/data"
+DATA = Path(__file__).parents[3] / "shared/data"
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
 MODELS = [UNCASED, CASED, "google-bert/bert-base-multilingual-cased", "sentence-transformers/all-MiniLM-L6-v2"]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
@@ -43,10 +39,7 @@ def load_reference(folder, lower=False):
 
 def run_driver(folder, texts, limit, lower=False):
     """Gives the tokenizer's size, its mask id, and (ids, whether they were cut) for each text."""
-    framed = b"".join(struct.pack("I", len(raw)) + raw for raw in map(str.encode, texts))
-    done = subprocess.run([DRIVER, folder, str(limit), *["lower"] * lower], input=framed, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode(errors="replace")
-    numbers = iter(array.array("i", done.stdout))
+    numbers = iter(array.array("i", call_driver(folder, texts, limit, "lower" if lower else "")))
     size, mask = next(numbers), next(numbers)
     return size, mask, [(list(itertools.islice(numbers, next(numbers))), bool(cut)) for cut in numbers]
 
@@ -61,9 +54,8 @@ def assert_same(folder, texts, limits=(), lower=False):
         assert got == (want, False), ascii(text)
     for limit in limits:
         kept = reference(texts, truncation=True, max_length=limit).input_ids
-        for text, got, want, all_ids in zip(
-            texts, run_driver(folder, texts, limit, lower)[2], kept, whole, strict=True
-        ):
+        *_, rows = run_driver(folder, texts, limit, lower)
+        for text, got, want, all_ids in zip(texts, rows, kept, whole, strict=True):
             assert got == (want, len(all_ids) > limit), f"limit {limit}: {text!a}"
 
 
