@@ -109,6 +109,16 @@ bd_status bd_stream_wait(bd_gpu_stream *stream) {
   return status;
 }
 
+bool bd_stream_settles(bd_gpu_stream *stream) {
+  if (stream->abandoned || cudaSetDevice(stream->gpu) != cudaSuccess) return false;
+  if (!stream->communicators) return true;
+  const double deadline = bd_now() + CLOSE_SECONDS;
+  cudaError_t state;
+  while ((state = cudaStreamQuery(stream->handle)) == cudaErrorNotReady && bd_now() < deadline) usleep(50);
+  if (state != cudaSuccess) abandon(stream);
+  return state == cudaSuccess;
+}
+
 static bd_status all_reduce(bd_collectives *collectives, void *to, const void *from, size_t count, bd_dtype dtype) {
   const bd_nccl *self = (bd_nccl *)collectives;
   BD_CHECK(enter(self->stream));
@@ -126,13 +136,11 @@ static bd_status all_gather(bd_collectives *collectives, void *to, const void *f
 static void close_collectives(bd_collectives *collectives) {
   bd_nccl *self = (bd_nccl *)collectives;
   bd_gpu_stream *stream = self->stream;
-  /* Work that is still queued belongs to a run that failed, and may be waiting for peers that have left. */
-  const bool idle =
-      !stream->abandoned && cudaSetDevice(stream->gpu) == cudaSuccess && cudaStreamQuery(stream->handle) == cudaSuccess;
-  if (!idle || spawn(self, destroy_comm) != BD_OK || !finishes_within(self, CLOSE_SECONDS)) abandon(stream);
+  if (!bd_stream_settles(stream) || spawn(self, destroy_comm) != BD_OK || !finishes_within(self, CLOSE_SECONDS))
+    abandon(stream);
 
   bd_nccl **link = &stream->communicators;
-  while (*link != self) link = &(*link)->next;
+  while (*link && *link != self) link = &(*link)->next;
   *link = self->next;
   if (self->busy)
     pthread_detach(self->thread); /* It keeps `self`. */

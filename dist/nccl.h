@@ -14,4 +14,8 @@ bd_status bd_nccl_connect(bd_gpu_stream *stream, const bd_gpu_layout *layout, co
 /* Waits for the stream's work. If that needs a peer that fails or stays silent, it abandons the stream. */
 bd_status bd_stream_wait(bd_gpu_stream *stream);
 
+/* Whether clean-up, which waits with no deadline, is safe. After a failed run, queued collectives may wait for peers
+ * that have left: they get a few seconds, and then the stream is abandoned. Leaves the last error as it is. */
+bool bd_stream_settles(bd_gpu_stream *stream);
+
 BD_END_C

@@ -41,6 +41,7 @@ static void free_work(bd_cuda *cuda) {
 
 static bd_status reserve_work(bd_cuda *cuda, int items) {
   if (items <= cuda->work.capacity) return BD_OK;
+  BD_CHECK(bd_stream_wait(&cuda->stream));
   free_work(cuda);
   const size_t bytes = 2 * items * sizeof(bd_attention_item);
   if (!(cuda->work.on_host = malloc(bytes))) return bd_fail(BD_ERR_MEMORY, "out of memory for attention's work list");
@@ -65,7 +66,7 @@ static bd_status connect_ranks(bd_backend *backend, const bd_group *group, bd_co
 static void close_backend(bd_backend *backend) {
   bd_cuda *cuda = (bd_cuda *)backend;
   free_work(cuda);
-  if (cuda->stream.handle && !cuda->stream.abandoned && cudaSetDevice(cuda->stream.gpu) == cudaSuccess) {
+  if (cuda->stream.handle && bd_stream_settles(&cuda->stream)) {
     bd_cuda_stop_products(cuda);
     cudaStreamDestroy(cuda->stream.handle);
   }
@@ -78,6 +79,13 @@ static bd_status start(bd_cuda *cuda) {
   BD_CHECK(bd_cuda_status(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream"));
   cuda->stream.handle = stream;
   return bd_cuda_start_products(cuda);
+}
+
+static bd_status share_out_memory(bd_cuda *cuda) {
+  size_t free_bytes, total_bytes;
+  BD_CHECK(bd_cuda_status(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory"));
+  cuda->backend.memory_bytes = free_bytes / cuda->ranks_on_gpu;
+  return BD_OK;
 }
 
 static bd_status open_backend(const bd_group *world, bd_backend **out) {
@@ -101,6 +109,7 @@ static bd_status open_backend(const bd_group *world, bd_backend **out) {
   BD_TRY(bd_agree(world, BD_OK)); /* Meets a rank that had no memory. */
   BD_TRY(bd_cuda_choose_gpu(cuda, world));
   BD_TRY(bd_agree(world, start(cuda)));
+  BD_TRY(bd_agree(world, share_out_memory(cuda)));
   *out = &cuda->backend;
 done:
   if (status != BD_OK) close_backend(&cuda->backend);

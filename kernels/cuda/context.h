@@ -14,7 +14,7 @@ typedef struct {
   bd_device device;
   bd_gpu_stream stream;
   bd_gpu_layout layout;
-  int multiprocessors;
+  int multiprocessors, ranks_on_gpu;
 
   cublasLtHandle_t blas;
   void *blas_workspace;
@@ -32,7 +32,7 @@ static inline int64_t bd_cuda_rows(const bd_tensor *tensor) { return bd_elements
 /* Whether 16-byte accesses may start at `data`. */
 static inline bool bd_cuda_aligned(const void *data) { return (uintptr_t)data % 16 == 0; }
 
-/* gpus.c. Counting is local. Choosing is collective, and sets the stream's GPU, the layout and the description. */
+/* gpus.c. Counting is local. Choosing is collective, and fills in what `cuda` knows about the card. */
 bd_status bd_cuda_count_gpus(int *count);
 bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world);
 

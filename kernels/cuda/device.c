@@ -14,11 +14,7 @@ static bd_status out_of_memory(size_t bytes) {
 
 static void release(bd_device *device, void *memory, size_t bytes) {
   (void)bytes;
-  bd_gpu_stream *stream = stream_of(device);
-  if (!memory || stream->abandoned) return;
-  /* cudaFree would wait for queued collectives with no deadline. */
-  if (stream->communicators && bd_stream_wait(stream) != BD_OK) return;
-  if (cudaSetDevice(stream->gpu) == cudaSuccess) cudaFree(memory);
+  if (memory && bd_stream_settles(stream_of(device))) cudaFree(memory);
 }
 
 static bd_status allocate(bd_device *device, size_t bytes, void **out) {

@@ -69,27 +69,29 @@ static bd_status take_gpu(bd_cuda *cuda, int local_rank, gpu_list *gpus, cudaUUI
   return BD_OK;
 }
 
-static bool contains(const cudaUUID_t *uuids, int count, const cudaUUID_t *uuid) {
-  for (int i = 0; i < count; i++)
-    if (memcmp(&uuids[i], uuid, sizeof *uuid) == 0) return true;
-  return false;
+static int occurrences(const cudaUUID_t *uuids, int count, const cudaUUID_t *uuid) {
+  int found = 0;
+  for (int i = 0; i < count; i++) found += memcmp(&uuids[i], uuid, sizeof *uuid) == 0;
+  return found;
 }
 
 /* Collective. `taken` has room for the whole job. */
-static bd_gpu_layout survey(const bd_group *world, const bd_group *host, const gpu_list *gpus, const cudaUUID_t *mine,
-                            cudaUUID_t *taken) {
+static void survey(bd_cuda *cuda, const bd_group *world, const bd_group *host, const gpu_list *gpus,
+                   const cudaUUID_t *mine, cudaUUID_t *taken) {
   bd_gpu_layout layout = {.rank = world->rank, .one_host = host->size == world->size};
   bd_gather_all(host, mine, taken, sizeof *mine);
-  for (int rank = 0; rank < host->size; rank++) layout.peers_hidden |= !contains(gpus->uuid, gpus->count, &taken[rank]);
+  for (int rank = 0; rank < host->size; rank++)
+    layout.peers_hidden |= !occurrences(gpus->uuid, gpus->count, &taken[rank]);
 
   bd_gather_all(world, mine, taken, sizeof *mine);
   int distinct = 0;
-  for (int rank = 0; rank < world->size; rank++) distinct += !contains(taken, rank, &taken[rank]);
+  for (int rank = 0; rank < world->size; rank++) distinct += !occurrences(taken, rank, &taken[rank]);
   layout.shared = distinct < world->size;
   if (layout.shared && world->rank == 0)
     bd_notice("%d ranks share %d GPU%s, which is slow: one rank for each GPU is fastest", world->size, distinct,
               distinct == 1 ? "" : "s");
-  return layout;
+  cuda->layout = layout;
+  cuda->ranks_on_gpu = occurrences(taken, world->size, mine);
 }
 
 bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world) {
@@ -99,7 +101,7 @@ bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world) {
   const bd_status local =
       taken ? take_gpu(cuda, host.rank, &gpus, &mine) : bd_fail(BD_ERR_MEMORY, "out of memory while choosing a GPU");
   const bd_status status = bd_agree(world, local);
-  if (local == BD_OK && status == BD_OK) cuda->layout = survey(world, &host, &gpus, &mine, taken);
+  if (local == BD_OK && status == BD_OK) survey(cuda, world, &host, &gpus, &mine, taken);
   free(taken);
   bd_group_free(&host);
   return status;

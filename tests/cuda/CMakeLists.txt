@@ -3,7 +3,8 @@ if(TARGET bd_cuda_sources)
     emulator/blas.c emulator/memory.c emulator/nccl.c emulator/runtime.c emulator/threads.cpp)
   target_link_libraries(bert_dist_cuda_emulated PRIVATE bd_cuda_sources)
   target_include_directories(bert_dist_cuda_emulated BEFORE PRIVATE emulator)
-  set_target_properties(bert_dist_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  set_target_properties(bert_dist_cuda_emulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    CXX_EXTENSIONS OFF) # so that -std is spelled out for clang-tidy
 
   get_target_property(kernels bd_cuda_sources INTERFACE_SOURCES)
   list(FILTER kernels INCLUDE REGEX "\\.cu$")

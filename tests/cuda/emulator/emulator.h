@@ -11,6 +11,8 @@
 
 BD_BEGIN_C
 
+#define CARD_BYTES (1ULL << 30)
+
 __attribute__((noreturn)) void broken_rule(const char *rule);
 #define RULE(holds, rule) ((holds) ? (void)0 : broken_rule(rule))
 

@@ -65,8 +65,8 @@ cudaError_t cudaFree(void *devPtr) {
 }
 
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
-  *free = 0;
-  *total = 8ULL << 30;
+  *total = CARD_BYTES;
+  *free = emulated_fault("full-memory") ? 0 : CARD_BYTES;
   return cudaSuccess;
 }
 

@@ -82,7 +82,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
   const int card = card_of(device), capability = capability_of(card);
   /* So few multiprocessors that a persistent block takes several items. */
   *prop = (struct cudaDeviceProp){.major = capability / 10, .minor = capability % 10, .multiProcessorCount = 3};
-  prop->totalGlobalMem = 8ULL << 30;
+  prop->totalGlobalMem = CARD_BYTES;
   prop->uuid.bytes[15] = (char)card;
   snprintf(prop->name, sizeof prop->name, "Emulated GPU %d", card);
   return cudaSuccess;

@@ -11,7 +11,7 @@
 
 #include "tests/cuda/emulator/threads.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses)
 #undef __global__
 #undef __grid_constant__
 #undef __launch_bounds__
@@ -41,7 +41,7 @@ template <class V>
 V __ldg(const V *from) {
   return *from;
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 inline int from_lane(int value, int lane) { return exchange(value)[lane]; }
 inline float fast_reciprocal(float x) { return 1 / x; }
