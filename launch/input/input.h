@@ -67,4 +67,5 @@ typedef struct {
 
 /* Gives exactly as many rows as bd_reader_next counted, and fails only when memory runs out. They may point into
  * `chunk`, which needs no alignment. Safe on several threads. */
-bd_status bd_parse_chunk(bd_arena *arena, bd_text chunk, const bd_input_options *options, bd_row **rows, int64_t *count);
+bd_status bd_parse_chunk(bd_arena *arena, bd_text chunk, const bd_input_options *options, bd_row **rows,
+                         int64_t *count);

@@ -1,0 +1,26 @@
+/* Which of a source's fields are the text, the id and the kept ones. */
+#pragma once
+
+#include "launch/input/chunk.h"
+#include "launch/input/input.h"
+
+/* The members of a row that was tokenised elsewhere. */
+enum { BD_INPUT_IDS, BD_TOKEN_TYPE_IDS, BD_POSITION_IDS, BD_ATTENTION_MASK, BD_TOKEN_FIELD_COUNT };
+extern const char *const bd_token_fields[BD_TOKEN_FIELD_COUNT];
+
+typedef struct {
+  const char *name;
+  bool holds_text; /* in some row of the sample */
+} bd_seen_field;
+
+typedef struct {
+  bd_seen_field *fields;
+  int count;
+} bd_seen_fields;
+
+/* Whether this is a usual name of a text or an id, or one that an option gives. */
+bool bd_is_expected_name(const bd_input_options *options, bd_text name);
+
+/* Sets the layout's fields. Where nothing was seen, the options are taken on trust. */
+bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_options *options, bd_seen_fields seen,
+                           bd_row_layout *layout);

@@ -1,0 +1,121 @@
+/* Cuts the sources' rows into chunks, and keeps their hash. */
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "launch/input/start.h"
+
+struct bd_reader {
+  const bd_source *sources;
+  const char *const *texts; /* in place of sources */
+  int count, next;
+  const bd_input_options *options;
+  XXH3_state_t *hash;
+  int64_t finished_bytes, position;
+
+  /* Of the source in hand. */
+  const bd_source *source;
+  bool has_given_rows;
+  bd_arena arena;
+  bd_input_stream stream;
+  bd_scanner scanner;
+};
+
+static bd_status create(bd_reader initial, bd_reader **out) {
+  bd_reader *reader = *out = malloc(sizeof *reader);
+  if (reader) *reader = initial;
+  if (reader && (reader->hash = XXH3_createState()) && XXH3_64bits_reset(reader->hash) == XXH_OK) return BD_OK;
+  bd_reader_close(reader);
+  *out = NULL;
+  return bd_fail(BD_ERR_MEMORY, "out of memory for a reader");
+}
+
+bd_status bd_reader_open(const bd_source *sources, int count, const bd_input_options *options, bd_reader **out) {
+  *out = NULL;
+  if (options->format) BD_CHECK(bd_input_format_named(options->format, &(const bd_input_format *){NULL}));
+  if (options->encoding) BD_CHECK(bd_encoding_check(options->encoding));
+  return create((bd_reader){.sources = sources, .count = count, .options = options}, out);
+}
+
+bd_status bd_reader_open_texts(const char *const *texts, int count, bd_reader **out) {
+  *out = NULL;
+  for (int i = 0; i < count; i++)
+    if (strlen(texts[i]) > BD_MAX_ROW_BYTES)
+      return bd_fail(BD_ERR_INPUT, "--text number %d is longer than the limit of 64 MiB", i + 1);
+  return create((bd_reader){.texts = texts, .count = count}, out);
+}
+
+void bd_reader_close(bd_reader *reader) {
+  if (!reader) return;
+  bd_input_stream_close(&reader->stream);
+  bd_arena_free(&reader->arena);
+  XXH3_freeState(reader->hash);
+  free(reader);
+}
+
+static bd_status next_row(bd_reader *reader, bd_raw_row *row) {
+  if (!reader->texts) return bd_scan_row(&reader->scanner, row);
+  *row = (bd_raw_row){0};
+  if (reader->next == reader->count) return BD_OK;
+  const char *text = reader->texts[reader->next++];
+  *row = (bd_raw_row){.bytes = {text, strlen(text)}, .line = reader->next};
+  return BD_OK;
+}
+
+/* Only the rows' own bytes and a line break for each count toward `max_bytes`, so a path never moves a cut. */
+static bd_status cut_chunk(bd_reader *reader, const char *path, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk,
+                           int64_t *rows) {
+  bd_chunk_put_path(chunk, path);
+  const size_t layout_start = chunk->size;
+  bd_chunk_put_layout(chunk, &reader->scanner.layout);
+  const size_t hash_start = reader->has_given_rows ? chunk->size : layout_start;
+  int64_t bytes = 0;
+  do {
+    bd_raw_row row;
+    BD_CHECK(next_row(reader, &row));
+    if (!row.bytes.data) break;
+    bd_chunk_put_row(chunk, &row);
+    bytes += row.bytes.size + 1;
+  } while (++*rows < max_rows && bytes < max_bytes);
+  BD_CHECK(bd_buffer_status(chunk));
+  if (!*rows) return BD_OK;
+  XXH3_64bits_update(reader->hash, chunk->data + hash_start, chunk->size - hash_start);
+  reader->has_given_rows = true;
+  return BD_OK;
+}
+
+static bd_status next_chunk(bd_reader *reader, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk, int64_t *rows) {
+  if (reader->texts) return cut_chunk(reader, "--text", max_bytes, max_rows, chunk, rows);
+  const size_t before = chunk->size;
+  while (reader->source || reader->next < reader->count) {
+    if (!reader->source) {
+      reader->source = &reader->sources[reader->next++];
+      reader->has_given_rows = false;
+      bd_arena_reset(&reader->arena);
+      BD_CHECK(bd_start_source(&reader->arena, reader->source, reader->options, &reader->stream, &reader->scanner));
+    }
+    BD_CHECK(cut_chunk(reader, reader->stream.path, max_bytes, max_rows, chunk, rows));
+    const int64_t stored = bd_input_stream_stored(&reader->stream, reader->scanner.offset, reader->source->bytes);
+    reader->position = bd_max(reader->position, reader->finished_bytes + stored);
+    if (*rows) break;
+    chunk->size = before;
+    reader->position = reader->finished_bytes =
+        bd_max(reader->position, reader->finished_bytes + reader->source->bytes);
+    bd_input_stream_close(&reader->stream);
+    reader->source = NULL;
+  }
+  return BD_OK;
+}
+
+bd_status bd_reader_next(bd_reader *reader, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk, int64_t *rows) {
+  const size_t before = chunk->size;
+  *rows = 0;
+  const bd_status status = next_chunk(reader, max_bytes, max_rows, chunk, rows);
+  if (status != BD_OK) *rows = 0;
+  if (!*rows) chunk->size = before;
+  return status;
+}
+
+uint64_t bd_reader_hash(const bd_reader *reader) { return XXH3_64bits_digest(reader->hash); }
+
+int64_t bd_reader_position(const bd_reader *reader) { return reader->position; }

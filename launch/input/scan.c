@@ -1,0 +1,225 @@
+#include "launch/input/scan.h"
+
+#include <inttypes.h>
+
+#include "launch/input/bytes.h"
+
+enum { PREVIEW_BYTES = 16 << 20, VIEW_BYTES = BD_MAX_ROW_BYTES + sizeof "\r\n", SHORT_ROW_BYTES = 16 << 10 };
+
+/* The content from the scanner's place on. A finder that meets its end asks for more, unless it is `final`. */
+typedef struct {
+  bd_text text;
+  bool final;
+} view;
+
+typedef enum { NEEDS_MORE, ROW, FILLER, UNFINISHED, MISPLACED } finding;
+
+typedef struct {
+  size_t size, consumed;
+  int line_breaks;
+  bd_row_quotes quotes;
+  bd_scan_state next;
+} extent;
+
+static size_t without_returns(bd_text text, size_t end) {
+  while (end && text.data[end - 1] == '\r') end--;
+  return end;
+}
+
+static extent line_until(bd_text text, size_t end) {
+  return (extent){.size = without_returns(text, end), .consumed = end + (end < text.size), .line_breaks = 1};
+}
+
+/* A spreadsheet saves a blank row as its delimiters. */
+static bool is_blank(bd_text line, const bd_row_layout *layout) {
+  for (size_t i = 0; i < line.size; i++)
+    if (!bd_is_space(line.data[i]) && (layout->syntax != BD_ROWS_TABLE || line.data[i] != layout->delimiter))
+      return false;
+  return true;
+}
+
+static bool opens_cell(const bd_row_layout *layout, bd_text text, size_t quote) {
+  while (layout->padded && quote && text.data[quote - 1] == ' ') quote--;
+  return !quote || text.data[quote - 1] == layout->delimiter;
+}
+
+static bool closes_cell(const bd_row_layout *layout, bd_text line, size_t quote) {
+  size_t next = quote + 1;
+  while (layout->padded && next < line.size && line.data[next] == ' ') next++;
+  return next == line.size || line.data[next] == layout->delimiter;
+}
+
+static size_t find_closing_quote(bd_text text, size_t opening) {
+  size_t quote = bd_find_byte(text, opening + 1, '"');
+  while (quote + 1 < text.size && text.data[quote + 1] == '"') quote = bd_find_byte(text, quote + 2, '"');
+  return quote;
+}
+
+/* Half of all TSV writers quote, and the others leave a text's own quotes as they are. `row` is well quoted, and hides
+ * `hidden` delimiters in its quotes. The number of columns tells whether it was meant so. */
+static bd_row_quotes judge_tsv_quotes(const bd_scanner *scanner, bd_text row, size_t first_end, int hidden) {
+  const int wanted = scanner->layout.columns - 1;
+  const bool one_line = row.size <= first_end;
+  if (wanted < 0 || (one_line && !hidden)) return BD_ROW_QUOTED;
+  if (bd_count_byte(row, '\t') - hidden != wanted) return BD_ROW_PLAIN;
+  if (one_line) return BD_ROW_QUOTED;
+  const size_t last_start = (const char *)memrchr(row.data, scanner->newline, row.size) - row.data;
+  const bool lines_are_rows = bd_count_byte(bd_slice(row, 0, first_end), '\t') == wanted &&
+                              bd_count_byte(bd_slice(row, last_start, row.size), '\t') == wanted;
+  return lines_are_rows ? BD_ROW_AMBIGUOUS_QUOTE : BD_ROW_QUOTED;
+}
+
+/* Extends a first line, which ends at `first_end`, over its quoted cells. A quote that does not close properly spoils
+ * only the line on which it opens. */
+static finding follow_quotes(const bd_scanner *scanner, view in, size_t first_end, extent *out) {
+  const bd_row_layout *layout = &scanner->layout;
+  const bool doubtful = scanner->quoting == BD_QUOTES_USUAL && layout->delimiter == '\t';
+  bd_row_quotes quotes = BD_ROW_PLAIN;
+  size_t end = first_end;
+  int hidden = 0;
+  for (size_t at = 0; (at = bd_find_byte(bd_slice(in.text, 0, end), at, '"')) < end; at++) {
+    if (!opens_cell(layout, in.text, at)) continue;
+    const size_t closing = find_closing_quote(in.text, at);
+    const size_t closing_end = closing < end ? end : bd_find_byte(in.text, closing, scanner->newline);
+    if (closing_end == in.text.size && !in.final) return NEEDS_MORE;
+    const bd_text line = bd_slice(in.text, 0, without_returns(in.text, closing_end));
+    quotes = closing < in.text.size && closes_cell(layout, line, closing) ? BD_ROW_QUOTED : BD_ROW_BROKEN_QUOTE;
+    if (quotes == BD_ROW_BROKEN_QUOTE) break;
+    if (doubtful) hidden += bd_count_byte(bd_slice(in.text, at, closing), '\t');
+    at = closing;
+    end = closing_end;
+  }
+  if (doubtful) {
+    const bd_text row = bd_slice(in.text, 0, end);
+    quotes = quotes == BD_ROW_QUOTED ? judge_tsv_quotes(scanner, row, first_end, hidden) : BD_ROW_PLAIN;
+    if (quotes != BD_ROW_QUOTED) end = first_end;
+  }
+  *out = line_until(in.text, end);
+  out->line_breaks += bd_count_byte(bd_slice(in.text, first_end, end), scanner->newline);
+  out->quotes = quotes;
+  return ROW;
+}
+
+static finding find_line(const bd_scanner *scanner, view in, extent *out) {
+  const bd_row_layout *layout = &scanner->layout;
+  const size_t end = bd_find_byte(in.text, 0, scanner->newline);
+  if (end == in.text.size && !in.final) return NEEDS_MORE;
+  *out = line_until(in.text, end);
+  if (layout->syntax == BD_ROWS_TEXT) return ROW;
+  if (is_blank(bd_slice(in.text, 0, end), layout)) return FILLER;
+  const bool may_quote = layout->syntax == BD_ROWS_TABLE && scanner->quoting != BD_QUOTES_NEVER;
+  return may_quote ? follow_quotes(scanner, in, end, out) : ROW;
+}
+
+static size_t find_string_end(bd_text text, size_t opening) {
+  for (size_t quote = opening; (quote = bd_find_byte(text, quote + 1, '"')) < text.size;) {
+    size_t backslashes = 0;
+    while (text.data[quote - 1 - backslashes] == '\\') backslashes++;
+    if (backslashes % 2 == 0) return quote;
+  }
+  return text.size;
+}
+
+/* Only brackets and strings matter here: the parser judges the rest. Gives the size, or 0 if the text ends first. */
+static size_t measure_json_value(bd_text text) {
+  enum { OTHER, OPENS, CLOSES, QUOTE };
+  static const uint8_t roles[256] = {['{'] = OPENS, ['['] = OPENS, ['}'] = CLOSES, [']'] = CLOSES, ['"'] = QUOTE};
+  if (roles[(uint8_t)text.data[0]] == OTHER) {
+    for (size_t at = 1; at < text.size; at++)
+      if (text.data[at] == ',' || text.data[at] == ']' || bd_is_space(text.data[at])) return at;
+    return 0;
+  }
+  for (size_t at = 0, depth = 0; at < text.size; at++) {
+    const int role = roles[(uint8_t)text.data[at]];
+    if (role == OTHER) continue;
+    if (role == QUOTE && (at = find_string_end(text, at)) == text.size) break;
+    depth += (role == OPENS) - (role == CLOSES);
+    if (!depth) return at + 1;
+  }
+  return 0;
+}
+
+static finding find_json_value(const bd_scanner *scanner, view in, extent *out) {
+  const bd_scan_state state = scanner->state;
+  const char first = in.text.data[0];
+  *out = (extent){.consumed = 1, .next = state};
+  if (bd_is_space(first)) {
+    while (out->consumed < in.text.size && bd_is_space(in.text.data[out->consumed])) out->consumed++;
+  } else if ((state == BD_BEFORE_ARRAY && first == '[') || (state == BD_AFTER_ELEMENT && first == ',')) {
+    out->next = BD_AT_ELEMENT;
+  } else if ((state == BD_AT_ELEMENT || state == BD_AFTER_ELEMENT) && first == ']') {
+    out->next = BD_AFTER_ARRAY;
+  } else if ((state == BD_AT_ELEMENT || state == BD_AT_JSON_VALUE) && first != ',' && first != ']' && first != '}') {
+    out->size = out->consumed = measure_json_value(in.text);
+    if (!out->size) return in.final ? UNFINISHED : NEEDS_MORE;
+    if (state == BD_AT_ELEMENT) out->next = BD_AFTER_ELEMENT;
+  } else {
+    return MISPLACED;
+  }
+  out->line_breaks = bd_count_byte(bd_slice(in.text, 0, out->consumed), scanner->newline);
+  return out->size ? ROW : FILLER;
+}
+
+static bd_status fail_here(const bd_scanner *scanner, const char *reason) {
+  return bd_fail(BD_ERR_INPUT, "%s, line %" PRId64 ": %s", scanner->stream->path, scanner->line, reason);
+}
+
+static void advance(bd_scanner *scanner, const extent *over) {
+  scanner->offset += over->consumed;
+  scanner->line += over->line_breaks;
+  scanner->state = over->next;
+}
+
+/* Steps over filler, and measures the row that follows without stepping over it. At the end `out` is zero. */
+static inline bd_status find_row(bd_scanner *scanner, extent *out) {
+  bd_input_stream *stream = scanner->stream;
+  while (!scanner->previews || scanner->offset - scanner->preview_from < PREVIEW_BYTES) {
+    const bd_text text = bd_input_stream_view(stream, scanner->offset, VIEW_BYTES);
+    const view in = {text, stream->ended || text.size == VIEW_BYTES};
+    if (!text.size && in.final) {
+      if (scanner->state != BD_AT_ELEMENT && scanner->state != BD_AFTER_ELEMENT) break;
+      return fail_here(scanner, "the JSON array is never closed: is the file cut off?");
+    }
+    const finding found = !text.size                     ? NEEDS_MORE
+                          : scanner->state == BD_AT_LINE ? find_line(scanner, in, out)
+                                                         : find_json_value(scanner, in, out);
+    if (found == NEEDS_MORE) {
+      /* The search starts again at the row's first byte, so a long row doubles its view to stay linear. */
+      const int64_t wanted = text.size < SHORT_ROW_BYTES ? (int64_t)text.size + 1 : bd_min(2 * text.size, VIEW_BYTES);
+      BD_CHECK(bd_input_stream_fill(stream, scanner->previews ? scanner->preview_from : scanner->offset,
+                                    scanner->offset + wanted));
+      continue;
+    }
+    const bool unbounded = text.size == VIEW_BYTES && (found == UNFINISHED || out->consumed == VIEW_BYTES);
+    if (out->size > BD_MAX_ROW_BYTES || (unbounded && found != FILLER))
+      return fail_here(scanner, "the row is longer than the limit of 64 MiB");
+    if (found == UNFINISHED) return fail_here(scanner, "this JSON value is never closed: is the file cut off?");
+    if (found == MISPLACED)
+      return fail_here(scanner, scanner->state == BD_AFTER_ARRAY
+                                    ? "not valid JSON: something follows the end of the array"
+                                    : "not valid JSON: a comma, quote or bracket is missing or misplaced");
+    if (found == ROW) return BD_OK;
+    advance(scanner, out);
+  }
+  *out = (extent){0};
+  return BD_OK;
+}
+
+bd_status bd_scan_to_row(bd_scanner *scanner) { return find_row(scanner, &(extent){0}); }
+
+bd_status bd_scan_row(bd_scanner *scanner, bd_raw_row *row) {
+  extent found = {0};
+  *row = (bd_raw_row){0};
+  BD_CHECK(find_row(scanner, &found));
+  if (!found.consumed) return BD_OK;
+  *row = (bd_raw_row){bd_input_stream_view(scanner->stream, scanner->offset, found.size), scanner->line, found.quotes};
+  advance(scanner, &found);
+  return BD_OK;
+}
+
+bd_scanner bd_scan_preview(const bd_scanner *scanner) {
+  bd_scanner preview = *scanner;
+  if (!preview.previews) preview.preview_from = preview.offset;
+  preview.previews = true;
+  return preview;
+}

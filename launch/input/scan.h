@@ -1,0 +1,35 @@
+/* Finds where rows end. What it finds depends on the content alone, never on how much of it has been read. */
+#pragma once
+
+#include "launch/input/chunk.h"
+#include "launch/input/format.h"
+#include "launch/input/stream.h"
+
+typedef enum {
+  BD_AT_LINE,
+  BD_AT_JSON_VALUE, /* values one after another, each on as many lines as it likes */
+  BD_BEFORE_ARRAY,
+  BD_AT_ELEMENT,
+  BD_AFTER_ELEMENT,
+  BD_AFTER_ARRAY,
+} bd_scan_state;
+
+typedef struct {
+  bd_input_stream *stream;
+  bd_row_layout layout;
+  bd_quoting quoting;
+  char newline;
+  bd_scan_state state;
+  int64_t offset, line;
+  bool previews;
+  int64_t preview_from;
+} bd_scanner;
+
+/* At the end, `row->bytes.data` is NULL. The bytes last until the stream is next read. */
+bd_status bd_scan_row(bd_scanner *scanner, bd_raw_row *row);
+
+/* Steps over blank lines and an array's punctuation, up to the next row. */
+bd_status bd_scan_to_row(bd_scanner *scanner);
+
+/* A copy that looks ahead and leaves `scanner` where it is. It ends after 16 MiB, since all that it sees is held. */
+bd_scanner bd_scan_preview(const bd_scanner *scanner);
