@@ -6,6 +6,8 @@ option(BD_ONEDNN "Use oneDNN for CPU products" ON)
 option(BD_WERROR "Treat warnings as errors" OFF)
 option(BD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
+set(BD_PYTHON python3 CACHE STRING "A Python for the tests, whose pyarrow may also supply Parquet")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

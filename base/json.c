@@ -33,13 +33,29 @@ const char *bd_json_type_name(bd_json_type type) {
   return names[type];
 }
 
+/* Whether one of eight bytes is a control character, a quote or a backslash. Subtracting n from a byte below n sets
+ * its top bit, and the exclusive or turns the wanted byte into zero. */
+static bool any_needs_escape(const char *bytes) {
+  const uint64_t each = 0x0101010101010101;
+  uint64_t word;
+  memcpy(&word, bytes, sizeof word);
+  const uint64_t borrows = (word - each * ' ') | ((word ^ each * '"') - each) | ((word ^ each * '\\') - each);
+  return borrows & ~word & each * 0x80;
+}
+
 void bd_json_append_string(bd_buffer *buffer, bd_text text) {
+  static const char hex[] = "0123456789abcdef";
+  size_t copied = 0;
   bd_buffer_append(buffer, "\"", 1);
   for (size_t i = 0; i < text.size; i++) {
+    while (text.size - i > 8 && !any_needs_escape(text.data + i)) i += 8;
     const unsigned char byte = text.data[i];
-    if (byte == '"' || byte == '\\') bd_buffer_append(buffer, "\\", 1);
-    if (byte < ' ') bd_buffer_printf(buffer, "\\u%04x", byte);
-    if (byte >= ' ') bd_buffer_append(buffer, &byte, 1);
+    if (byte >= ' ' && byte != '"' && byte != '\\') continue;
+    const char escape[] = {'\\', byte < ' ' ? 'u' : byte, '0', '0', hex[byte >> 4], hex[byte & 15]};
+    bd_buffer_append(buffer, text.data + copied, i - copied);
+    bd_buffer_append(buffer, escape, byte < ' ' ? sizeof escape : 2);
+    copied = i + 1;
   }
+  if (copied < text.size) bd_buffer_append(buffer, text.data + copied, text.size - copied);
   bd_buffer_append(buffer, "\"", 1);
 }

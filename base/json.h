@@ -1,4 +1,4 @@
-/* JSON as a tree in an arena, parsed by simdjson; and the two values that are hard to write. */
+/* JSON as a tree in an arena, parsed by simdjson; and writers for scalars. */
 #pragma once
 
 #include "base/arena.h"
@@ -30,6 +30,7 @@ typedef struct bd_json {
 } bd_json;
 
 /* Visits the children of `parent`, which may be NULL. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `child` is declared here. */
 #define BD_JSON_EACH(child, parent) for (const bd_json *child = bd_json_first(parent); (child); (child) = (child)->next)
 
 static inline const bd_json *bd_json_first(const bd_json *parent) { return parent ? parent->first : NULL; }
@@ -48,6 +49,8 @@ const char *bd_json_type_name(bd_json_type type);
 
 /* `text` is UTF-8. */
 void bd_json_append_string(bd_buffer *buffer, bd_text text);
+
+void bd_json_append_integer(bd_buffer *buffer, int64_t value);
 
 /* The shortest decimal that reads back as `value`, which is finite. */
 void bd_json_append_float(bd_buffer *buffer, float value);

@@ -99,6 +99,13 @@ error_code read_document(bd_arena *arena, bd_text text, bd_json &outer) {
   return outer.count == 0 ? simdjson::EMPTY : outer.count == 1 && at_end ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
 }
 
+template <class Number>
+void append_number(bd_buffer *buffer, Number value) {
+  constexpr size_t kLongest = 24;
+  if (char *end = static_cast<char *>(bd_buffer_reserve(buffer, kLongest)))
+    buffer->size += std::to_chars(end, end + kLongest, value).ptr - end;
+}
+
 }  // namespace
 
 bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root) {
@@ -116,8 +123,6 @@ bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root) {
   }
 }
 
-void bd_json_append_float(bd_buffer *buffer, float value) {
-  constexpr size_t kLongest = 24;
-  if (char *end = static_cast<char *>(bd_buffer_reserve(buffer, kLongest)))
-    buffer->size += std::to_chars(end, end + kLongest, value).ptr - end;
-}
+void bd_json_append_integer(bd_buffer *buffer, int64_t value) { append_number(buffer, value); }
+
+void bd_json_append_float(bd_buffer *buffer, float value) { append_number(buffer, value); }

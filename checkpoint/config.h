@@ -39,3 +39,4 @@ typedef struct {
 
 /* By sentence-transformers' name for it. False if there is none. */
 bool bd_pooling_by_name(const char *name, bd_pooling *out);
+const char *bd_pooling_name(bd_pooling pooling);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+/* In the order of bd_pooling. */
 static const bd_choice pooling_names[] = {
     {"cls", BD_POOL_CLS},
     {"max", BD_POOL_MAX},
@@ -20,6 +21,8 @@ bool bd_pooling_by_name(const char *name, bd_pooling *out) {
   }
   return false;
 }
+
+const char *bd_pooling_name(bd_pooling pooling) { return pooling_names[pooling].name; }
 
 /* Classes move between the modules of a Python package from one version to the next, but keep their names. */
 static const char *class_within(const char *package, const char *name) {

@@ -89,6 +89,11 @@ void bd_gather_all(const bd_group *group, const void *mine, void *all, size_t by
   for (int rank = 0; rank < group->size; rank++) bd_broadcast(group, rank, (char *)all + rank * bytes, bytes);
 }
 
+uint64_t bd_sum(const bd_group *group, uint64_t mine) {
+  MPI_Allreduce(MPI_IN_PLACE, &mine, 1, MPI_UINT64_T, MPI_SUM, bd_communicator(group));
+  return mine;
+}
+
 void bd_barrier(const bd_group *group) { smallest(group, 0); }
 
 const char *bd_who_am_i(void) {

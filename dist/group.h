@@ -30,6 +30,9 @@ void bd_broadcast(const bd_group *group, int root, void *data, size_t bytes);
 /* Collective. `all` receives every rank's `bytes`, in rank order. */
 void bd_gather_all(const bd_group *group, const void *mine, void *all, size_t bytes);
 
+/* Collective. Wraps round on overflow. */
+uint64_t bd_sum(const bd_group *group, uint64_t mine);
+
 /* Collective. */
 void bd_barrier(const bd_group *group);
 

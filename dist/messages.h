@@ -1,6 +1,8 @@
 /* Messages of any size between two ranks. Threads may send and receive at once if each pair uses its own tag. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "dist/group.h"
 
 typedef struct {
@@ -9,8 +11,8 @@ typedef struct {
 
 void bd_send(const bd_group *group, bd_address to, const void *data, size_t bytes);
 
-/* Waits up to `seconds` for a message from anyone, and gives its sender. */
-bool bd_await(const bd_group *group, double seconds, bd_address *from);
+/* Waits for a message from anyone, and gives its sender. False once `*stop` is set. */
+bool bd_await(const bd_group *group, const atomic_bool *stop, bd_address *from);
 
 /* Replaces what `into` holds. Fails only when memory runs out. */
 bd_status bd_receive(const bd_group *group, bd_address from, bd_buffer *into);

@@ -1,22 +1,48 @@
 #include "dist/world.h"
 
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "dist/mpi_group.h"
 
-bool bd_launched(void) { return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK"); }
+enum { LAUNCHER_GRACE_MS = 5000 };
+
+static int number_in(const char *variable) {
+  const char *value = getenv(variable);
+  return value ? (int)strtol(value, NULL, 10) : 0;
+}
+
+static bool under_mpirun(void) { return getenv("OMPI_COMM_WORLD_SIZE"); }
+
+bool bd_launched(void) { return under_mpirun() || getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("PMI_FD"); }
 
 /* None of these overrides the user's own setting. */
 static void tune_open_mpi(void) {
-  const char *ranks = getenv("OMPI_COMM_WORLD_SIZE"), *local_ranks = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-  const bool alone = !bd_launched(), one_host = ranks && local_ranks && strcmp(ranks, local_ranks) == 0;
+  const bool alone = !bd_launched();
+  const bool one_host = under_mpirun() && number_in("OMPI_COMM_WORLD_SIZE") == number_in("OMPI_COMM_WORLD_LOCAL_SIZE");
   /* Looking for network fabrics takes 0.2 s, and a helper daemon for a lone rank 0.05 s more. */
   if (alone || one_host) setenv("OMPI_MCA_pml", "ob1", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   if (alone) setenv("OMPI_MCA_btl", "self", 0);
+  /* Within a Slurm step, Open MPI would look for srun's PMI, and abort if it is not there. */
+  if (alone) unsetenv("SLURM_STEP_ID");
   /* Our own message says why a job aborts. */
   setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
+}
+
+/* A launcher that this MPI does not understand starts N jobs of one rank, which would all do the same work. */
+static bd_status check_launcher(const bd_group *world) {
+  const bool by_srun = !under_mpirun() && number_in("SLURM_STEP_NUM_TASKS") > 1;
+  const int started =
+      by_srun ? number_in("SLURM_STEP_NUM_TASKS") : bd_max(number_in("PMI_SIZE"), number_in("OMPI_COMM_WORLD_SIZE"));
+  if (world->size > 1 || started <= 1) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "the launcher started %d copies, but each is alone in its MPI job: use %s of %s",
+                 started, by_srun ? "srun --mpi=pmix, or the mpirun" : "the mpirun", bd_mpi_version());
 }
 
 bd_status bd_world_start(bd_group *world) {
@@ -27,12 +53,37 @@ bd_status bd_world_start(bd_group *world) {
   if (granted < MPI_THREAD_MULTIPLE && world->size > 1)
     return bd_fail(BD_ERR_DEVICE, "%s was built without MPI_THREAD_MULTIPLE, which several ranks need",
                    bd_mpi_version());
-  return BD_OK;
+  return check_launcher(world);
 }
 
-void bd_world_end(void) { MPI_Finalize(); }
+void bd_world_end(int exit_code) {
+  (void)exit_code;
+  MPI_Finalize();
+}
+
+static bool parent_is_launcher(void) {
+  char path[64], name[32] = "";
+  snprintf(path, sizeof path, "/proc/%d/comm", getppid());
+  FILE *file = fopen(path, "re");
+  const bool read = file && fgets(name, sizeof name, file);
+  if (file) fclose(file);
+  return read && (strstr(name, "mpirun") || strstr(name, "mpiexec") || strstr(name, "orte") || strstr(name, "prte"));
+}
+
+/* After a link is cut, mpirun waits for minutes on the daemons that it cannot reach, even once all ranks are gone. */
+static void end_launcher_if_it_stays(void) {
+  const int launcher = under_mpirun() && parent_is_launcher() ? (int)syscall(SYS_pidfd_open, getppid(), 0) : -1;
+  if (launcher < 0 || fork() != 0) return;
+  setsid();
+  dup2(launcher, 0);
+  closefrom(1); /* Among them are the output's lock, and pipes whose end mpirun waits for. */
+  if (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, LAUNCHER_GRACE_MS) == 0)
+    syscall(SYS_pidfd_send_signal, 0, SIGKILL, NULL, 0);
+  _exit(0);
+}
 
 void bd_world_abort(int exit_code) {
+  end_launcher_if_it_stays();
   MPI_Abort(MPI_COMM_WORLD, exit_code);
   _Exit(exit_code);
 }

@@ -10,7 +10,7 @@ bool bd_launched(void);
 bd_status bd_world_start(bd_group *world);
 
 /* Collective. */
-void bd_world_end(void);
+void bd_world_end(int exit_code);
 
 /* Ends every rank, for a failure that the others cannot be told of. */
 _Noreturn void bd_world_abort(int exit_code);

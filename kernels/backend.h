@@ -31,6 +31,7 @@ struct bd_backend {
   const char *name;      /* "reference", "cpu" or "cuda" */
   char description[160]; /* the processor or card */
   bd_device *device;
+  size_t memory_bytes;    /* of a GPU, what this rank may fill; 0 for host memory */
   unsigned dtypes;        /* a bit for each bd_dtype that products can run in */
   bd_dtype default_dtype; /* for --dtype auto */
   bool plain_only;        /* takes no fused call */

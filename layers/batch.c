@@ -32,19 +32,20 @@ bd_batch_inputs bd_declare_batch(bd_scope s, int longest) {
   return inputs;
 }
 
-bd_status bd_batch_pack(bd_batch *batch, const int32_t *ids, const int32_t *offsets, int64_t sequences,
-                        int32_t mask_id) {
-  const int32_t first = offsets[0], tokens = offsets[sequences] - first;
-  batch->sizes = (bd_sizes){.of = {[BD_TOKENS] = tokens, [BD_SEQUENCES] = sequences}};
+bd_status bd_batch_pack(bd_batch *batch, const bd_sequences *sequences, int32_t mask_id) {
+  const int32_t *ids = sequences->ids, *offsets = sequences->offsets;
+  const int64_t count = sequences->count;
+  const int32_t first = offsets[0], tokens = offsets[count] - first;
+  batch->sizes = (bd_sizes){.of = {[BD_TOKENS] = tokens, [BD_SEQUENCES] = count}};
   for (int32_t t = 0; t < tokens; t++) batch->sizes.of[BD_MASKS] += ids[first + t] == mask_id;
   BD_CHECK(make_room(batch));
   arrays a = arrays_of(batch);
-  for (int64_t s = 0; s <= sequences; s++) a.offsets[s] = offsets[s] - first;
-  for (int64_t s = 0; s < sequences; s++) {
+  for (int64_t s = 0; s <= count; s++) a.offsets[s] = offsets[s] - first;
+  for (int64_t s = 0; s < count; s++) {
     for (int32_t t = a.offsets[s]; t < a.offsets[s + 1]; t++) {
       a.ids[t] = ids[first + t];
-      a.positions[t] = t - a.offsets[s];
-      a.types[t] = 0;
+      a.positions[t] = sequences->positions ? sequences->positions[first + t] : t - a.offsets[s];
+      a.types[t] = sequences->types ? sequences->types[first + t] : 0;
       if (a.ids[t] == mask_id) *a.masks++ = t;
     }
   }

@@ -20,10 +20,17 @@ typedef struct {
   bd_buffer data;
 } bd_batch;
 
-/* Replaces the batch. Sequence s is ids[offsets[s]] to ids[offsets[s + 1] - 1], all of segment 0.
- * Tokens equal to `mask_id` are to be predicted. */
-bd_status bd_batch_pack(bd_batch *batch, const int32_t *ids, const int32_t *offsets, int64_t sequences,
-                        int32_t mask_id);
+/* Sequence s is tokens offsets[s] to offsets[s + 1] - 1. */
+typedef struct {
+  const int32_t *ids;
+  const int32_t *types;     /* NULL means segment 0 */
+  const int32_t *positions; /* NULL means from 0 in each sequence */
+  const int32_t *offsets;
+  int64_t count;
+} bd_sequences;
+
+/* Replaces the batch. Tokens equal to `mask_id` are to be predicted. */
+bd_status bd_batch_pack(bd_batch *batch, const bd_sequences *sequences, int32_t mask_id);
 
 /* Collective. Gives every rank the batch of rank 0. A failure is local, and leaves the others waiting. */
 bd_status bd_batch_broadcast(bd_batch *batch, const bd_group *group);

@@ -6,8 +6,8 @@
 
 /* Writes a slice of a stored tensor densely to `out`, in `dtype`. With `out` NULL, only checks that it could. */
 typedef struct {
-  bd_status (*read)(const void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out);
-  const void *source;
+  bd_status (*read)(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out);
+  void *source;
 } bd_weight_reader;
 
 typedef struct {

@@ -4,8 +4,6 @@ if(NOT CMOCKA_FOUND)
   return()
 endif()
 
-set(BD_PYTHON python3 CACHE STRING "A Python that has tests/requirements.txt")
-
 # bd_unit_test(NAME LIBRARY...) builds test_NAME.c with cmocka. `cmake --build build -t tests` builds them all.
 add_custom_target(tests)
 function(bd_unit_test name)
