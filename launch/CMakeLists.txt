@@ -1,2 +1,15 @@
 add_subdirectory(parquet)
 add_subdirectory(input)
+
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+
+add_executable(bert_dist
+  bench.c console.c doctor.c kernel_cases.c main.c model.c model_share.c options.c plan.c session.c
+  job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
+  job/unit.c job/work.c
+  output/finish.c output/folder.c output/journal.c output/output.c output/receipt.c output/sink.c output/workshop.c)
+target_compile_definitions(bert_dist PRIVATE BD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(bert_dist PRIVATE
+  bd_input bd_parquet_loader bd_layers bd_checkpoint bd_cuda_loader PkgConfig::XXHASH Threads::Threads)
+# The CUDA and Parquet modules call back into the executable.
+set_target_properties(bert_dist PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,217 @@
+/* `bert_dist doctor`: shows the ranks, and checks every collective and every kernel. */
+#include <math.h>
+#include <string.h>
+
+#include "dist/world.h"
+#include "kernels/names.h"
+#include "launch/kernel_cases.h"
+#include "launch/parquet/parquet.h"
+#include "launch/session.h"
+
+/* The largest error in a row, as a share of the row's largest value. */
+static const double tolerances[] = {[BD_F32] = 5e-5, [BD_F16] = 5e-3, [BD_BF16] = 3e-2};
+
+typedef struct {
+  const bd_session *session;
+  bd_mesh mesh;
+  bd_collectives *collectives; /* over this rank's tensor axis */
+  bd_arena arena;
+  int passed, failed;
+} doctor;
+
+typedef struct {
+  int count;
+  bd_tensor values[BD_MAX_RESULTS]; /* in host memory, as fp32 or int32 */
+} results;
+
+static bd_status fetch_results(bd_arena *arena, const bd_program *program, results *out) {
+  out->count = program->graph->result_count;
+  for (int i = 0; i < out->count; i++) {
+    bd_tensor *value = &out->values[i];
+    *value = bd_program_result(program, i);
+    float *stored, *wide;
+    BD_CHECK(BD_NEW(arena, stored, bd_elements(value)));
+    BD_CHECK(BD_NEW(arena, wide, bd_elements(value)));
+    BD_CHECK(bd_program_fetch(program, i, stored));
+    const bd_dtype dtype = value->dtype == BD_I32 ? BD_I32 : BD_F32;
+    bd_convert(wide, dtype, stored, value->dtype, bd_elements(value));
+    value->data = wide;
+    value->dtype = dtype;
+  }
+  return BD_OK;
+}
+
+static bd_status run_case(doctor *d, const bd_kernel_case *c, bd_backend *backend, bd_dtype dtype, const bd_mesh *mesh,
+                          results *out) {
+  bd_graph graph = {0};
+  bd_program program = {0};
+  bd_batch batch = {0};
+  const bd_scope root = bd_root_scope(&graph, dtype);
+  const bd_batch_inputs inputs = bd_declare_batch(root, BD_CASE_LONGEST);
+  c->build(root, c, &inputs);
+  bd_status status = bd_case_batch(c, &batch);
+  bd_sizes bounds = batch.sizes; /* As in a job, the batch does not fill the program. */
+  for (bd_symbol symbol = BD_TOKENS; symbol <= BD_MASKS; symbol++) bounds.of[symbol] += 21;
+  if (status == BD_OK) status = bd_program_compile(&program, &graph, mesh, &bounds, backend);
+  if (status == BD_OK) status = bd_program_load(&program, (bd_weight_reader){bd_case_weights, NULL});
+  BD_TRY(bd_agree(&d->session->world, status));
+  status = bd_batch_run(&batch, &inputs, &program, d->collectives);
+  BD_TRY(bd_agree(&d->session->world, status == BD_OK ? fetch_results(&d->arena, &program, out) : status));
+done:
+  bd_batch_free(&batch);
+  bd_program_free(&program);
+  bd_graph_free(&graph);
+  return status;
+}
+
+static double worst_row_error(const bd_tensor *got, const bd_tensor *want) {
+  double worst = 0;
+  for (int64_t row = 0; row < want->shape[0]; row++) {
+    const float *a = (const float *)got->data + row * want->shape[1],
+                *b = (const float *)want->data + row * want->shape[1];
+    double error = 0, scale = want->shape[1] == 1 ? 1 : 1e-30;
+    for (int64_t i = 0; i < want->shape[1]; i++) {
+      error = isfinite(a[i]) ? fmax(error, fabsf(a[i] - b[i])) : INFINITY;
+      scale = fmax(scale, fabsf(b[i]));
+    }
+    worst = fmax(worst, error / scale);
+  }
+  return worst;
+}
+
+/* Rounding may swap tokens that are nearly as likely, so a wrong token costs the gap to the place where it belongs. */
+static double worst_token_error(const bd_tensor *got, const bd_tensor *want, const float *probabilities) {
+  const int32_t *a = got->data, *b = want->data;
+  const int64_t k = want->shape[1];
+  double worst = 0;
+  for (int64_t i = 0; i < bd_elements(want); i++) {
+    const int64_t first = i / k * k;
+    int64_t place = first;
+    while (place < first + k - 1 && b[place] != a[i]) place++;
+    worst = fmax(worst, fabsf(probabilities[i] - probabilities[place]) / probabilities[first]);
+  }
+  return worst;
+}
+
+static void report(doctor *d, const char *name, bd_dtype dtype, bd_status status, const char *detail) {
+  status = bd_agree(&d->session->world, status);
+  *(status == BD_OK ? &d->passed : &d->failed) += 1;
+  if (d->session->world.rank == 0)
+    printf("  %-5s %-5s %-42s%s\n", status == BD_OK ? "ok" : "FAIL", bd_dtype_name(dtype), name,
+           status == BD_OK ? detail : bd_error());
+}
+
+static bool checks_dtype(const doctor *d, bd_dtype dtype) {
+  const bd_session *session = d->session;
+  return session->options.dtype ? dtype == session->dtype : session->backend->dtypes >> dtype & 1;
+}
+
+static bd_status check_case(doctor *d, const bd_kernel_case *c) {
+  const bd_mesh whole = bd_mesh_of(1, 0, 1);
+  bd_backend *reference;
+  results want = {0}, got = {0};
+  BD_CHECK(bd_reference_open(&reference));
+  BD_CHECK(run_case(d, c, reference, BD_F32, &whole, &want));
+  for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++) {
+    if (!checks_dtype(d, dtype)) continue;
+    bd_status status = run_case(d, c, d->session->backend, dtype, &d->mesh, &got);
+    double error = 0;
+    for (int i = 0; status == BD_OK && i < want.count; i++)
+      error = fmax(error, want.values[i].dtype == BD_I32
+                              ? worst_token_error(&got.values[i], &want.values[i], want.values[0].data)
+                              : worst_row_error(&got.values[i], &want.values[i]));
+    char detail[64];
+    snprintf(detail, sizeof detail, "error %.1e", error);
+    if (error > tolerances[dtype]) status = bd_fail(BD_ERR_DEVICE, "%s, above %.0e", detail, tolerances[dtype]);
+    report(d, c->name, dtype, status, detail);
+  }
+  return BD_OK;
+}
+
+enum { COLLECTIVE_COUNT = 100003 };
+
+/* Small whole numbers, whose sums are exact in every type. */
+static float contribution(int rank, int64_t i) { return (float)((i + 3 * rank) % 7); }
+
+static bd_status check_collective(doctor *d, bd_op op, bd_dtype dtype) {
+  bd_device *device = d->session->backend->device;
+  const int ranks = d->mesh.size[BD_TENSOR_AXIS];
+  const int64_t count = op == BD_OP_ALL_GATHER ? ranks * COLLECTIVE_COUNT : COLLECTIVE_COUNT;
+  const size_t share_bytes = COLLECTIVE_COUNT * bd_dtype_size(dtype), bytes = count * bd_dtype_size(dtype);
+  void *from = NULL, *to = NULL;
+  float *wide, *stored;
+  bd_status status = BD_NEW(&d->arena, wide, 2 * count);
+  if (status == BD_OK) status = device->allocate(device, share_bytes, &from);
+  if (status == BD_OK) status = device->allocate(device, bytes, &to);
+  BD_TRY(bd_agree(&d->session->world, status));
+  stored = wide + count;
+  for (int64_t i = 0; i < COLLECTIVE_COUNT; i++) wide[i] = contribution(d->mesh.index[BD_TENSOR_AXIS], i);
+  bd_convert(stored, dtype, wide, BD_F32, COLLECTIVE_COUNT);
+  BD_TRY(bd_agree(&d->session->world, device->upload(device, from, stored, share_bytes)));
+  BD_TRY((op == BD_OP_ALL_GATHER ? d->collectives->all_gather : d->collectives->all_reduce)(d->collectives, to, from,
+                                                                                            COLLECTIVE_COUNT, dtype));
+  BD_TRY(device->download(device, stored, to, bytes));
+  bd_convert(wide, BD_F32, stored, dtype, count);
+  for (int64_t i = 0; i < count; i++) {
+    float want = 0;
+    for (int rank = 0; rank < ranks; rank++)
+      if (op == BD_OP_ALL_REDUCE || rank == i / COLLECTIVE_COUNT) want += contribution(rank, i % COLLECTIVE_COUNT);
+    if (wide[i] != want) BD_TRY(bd_fail(BD_ERR_DEVICE, "value %ld is %g, not %g", (long)i, wide[i], want));
+  }
+done:
+  device->release(device, from, share_bytes);
+  device->release(device, to, bytes);
+  return status;
+}
+
+static void check_collectives(doctor *d) {
+  for (bd_op op = BD_OP_ALL_REDUCE; op <= BD_OP_ALL_GATHER; op++)
+    for (bd_dtype dtype = BD_F32; dtype <= BD_F16; dtype++) /* bf16 models exchange fp32. */
+      if (dtype == BD_F32 || checks_dtype(d, dtype))
+        report(d, bd_op_name(op), dtype, check_collective(d, op, dtype), d->collectives->name);
+}
+
+static bd_status print_ranks(doctor *d) {
+  const bd_session *session = d->session;
+  char mine[320] = "", (*all)[sizeof mine];
+  BD_CHECK(bd_agree(&session->world, BD_NEW(&d->arena, all, session->world.size)));
+  snprintf(mine, sizeof mine, "%s: %s (%s)", bd_who_am_i(), session->backend->name, session->backend->description);
+  bd_gather_all(&session->world, mine, all, sizeof mine);
+  if (session->world.rank) return BD_OK;
+  const bd_parquet_module *parquet;
+  printf("bert_dist " BD_VERSION ", %s, %s Parquet\n", bd_mpi_version(),
+         bd_parquet_find(&parquet) == BD_OK ? "with" : "without");
+  for (int rank = 0; rank < session->world.size; rank++) printf("  %s\n", all[rank]);
+  printf("Checks on a mesh of data %d x tensor %d, against the unsharded reference:\n", d->mesh.size[BD_DATA_AXIS],
+         d->mesh.size[BD_TENSOR_AXIS]);
+  return BD_OK;
+}
+
+bd_status bd_run_doctor(bd_session *session) {
+  const bd_group *world = &session->world;
+  int tp = session->options.tp ? session->options.tp : BD_CASE_MOST_TP;
+  if (session->options.tp && (world->size % tp || tp > BD_CASE_MOST_TP))
+    return bd_fail(BD_ERR_USAGE, "doctor takes a --tp up to %d that divides the %d ranks", BD_CASE_MOST_TP,
+                   world->size);
+  while (world->size % tp) tp--;
+  BD_CHECK(bd_session_open_backend(session));
+
+  bd_status status = BD_OK;
+  doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp)};
+  bd_group replica = bd_group_split(world, d.mesh.index[BD_DATA_AXIS]);
+  BD_TRY(print_ranks(&d));
+  if (tp > 1) BD_TRY(bd_agree(world, session->backend->connect(session->backend, &replica, &d.collectives)));
+  if (d.collectives) check_collectives(&d);
+  for (size_t i = 0; i < bd_kernel_case_count; i++) {
+    BD_TRY(check_case(&d, &bd_kernel_cases[i]));
+    bd_arena_reset(&d.arena);
+  }
+  if (world->rank == 0) printf("%d checks passed and %d failed.\n", d.passed, d.failed);
+  if (d.failed)
+    status = bd_fail(BD_ERR_DEVICE, "%d checks failed, so results on this installation cannot be trusted", d.failed);
+done:
+  if (d.collectives) d.collectives->close(d.collectives);
+  bd_group_free(&replica);
+  bd_arena_free(&d.arena);
+  return status;
+}

@@ -1,0 +1,43 @@
+/* One chunk on its way through a worker: from bytes to sequences, to the model's results, to bytes. */
+#pragma once
+
+#include "launch/job/message.h"
+
+/* A row, or one window of it. Unless it has an error, it is one sequence. */
+typedef struct {
+  int64_t row; /* within the chunk */
+  const char *error;
+  int64_t start, end; /* a window's characters */
+  int masks;
+} bd_piece;
+
+typedef struct {
+  const bd_job *job;
+  bd_arena arena;
+  bd_row *rows;
+  bd_counts counts;
+  bd_buffer pieces;
+  bd_buffer ids, types, positions, offsets; /* int32, as in bd_sequences */
+  bd_buffer results[2];                     /* the graph's, for all batches in turn */
+  bd_buffer streams[BD_STREAMS];
+  bd_buffer text, scratch, spans;
+} bd_chunk;
+
+static inline int64_t bd_piece_count(const bd_chunk *chunk) { return (int64_t)(chunk->pieces.size / sizeof(bd_piece)); }
+static inline int64_t bd_sequence_count(const bd_chunk *chunk) {
+  return (int64_t)(chunk->offsets.size / sizeof(int32_t)) - 1;
+}
+
+/* Replaces the chunk's content with the sequences of these rows. Under --on-error stop, a bad row fails. */
+bd_status bd_chunk_encode(bd_chunk *chunk, bd_text bytes);
+
+/* On the compute thread, and collective over the replica. Fills in `results`. */
+bd_status bd_chunk_compute(bd_chunk *chunk, bd_model *model, bd_batch *batch);
+
+/* Appends the streams to `message`, and describes them in its header. */
+bd_status bd_chunk_format(bd_chunk *chunk, bd_buffer *message);
+
+void bd_chunk_free(bd_chunk *chunk);
+
+/* Fails with the row's place before the reason. */
+bd_status bd_fail_at_row(bd_status status, const bd_row *row, const char *reason);

@@ -1,0 +1,200 @@
+/* A job from start to end: set-up, the run, and agreeing on how it went. */
+#include "launch/job/job.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "dist/world.h"
+#include "launch/console.h"
+#include "launch/job/report.h"
+#include "launch/job/station.h"
+#include "launch/output/folder.h"
+
+enum { MOST_WORKERS = 16, TOKENIZE_BATCH_TOKENS = 32768, CHUNK_BYTES_PER_BATCH_TOKEN = 12 };
+
+static atomic_bool asked_to_stop;
+
+static void note_stop(int signal_number) { asked_to_stop = signal_number != 0; }
+
+void bd_job_stop_on(int signal_number) {
+  sigaction(signal_number, &(struct sigaction){.sa_handler = note_stop, .sa_flags = SA_RESTART}, NULL);
+}
+
+bool bd_job_asked_to_stop(void) { return asked_to_stop; }
+
+void bd_job_spent(bd_job *job, bd_stage stage, double *since) {
+  const double now = bd_now();
+  job->nanoseconds[stage] += (int64_t)(1e9 * (now - *since));
+  *since = now;
+}
+
+static bd_status check_options(bd_job *job) {
+  const bd_options *options = job->options;
+  if (!options->inputs.count == !options->texts.count)
+    return bd_fail(BD_ERR_USAGE, "%s needs either --input or --text", bd_command_name(options->command));
+  job->shards = 1;
+  if (!options->shard) return BD_OK;
+  char *slash, *end = NULL;
+  const long shard = strtol(options->shard, &slash, 10), shards = *slash == '/' ? strtol(slash + 1, &end, 10) : 0;
+  if (slash == options->shard || !end || *end || shard < 0 || shard >= shards || shards > INT32_MAX)
+    return bd_fail(BD_ERR_USAGE, "--shard takes I/N with I from 0 to N - 1, not \"%s\"", options->shard);
+  job->shard = (int)shard;
+  job->shards = (int)shards;
+  return BD_OK;
+}
+
+static bd_status list_sources(bd_job *job) {
+  const bd_list *inputs = &job->options->inputs;
+  job->input_bytes = inputs->count ? 0 : -1;
+  if (!inputs->count) return BD_OK;
+  BD_CHECK(
+      bd_list_sources(&job->arena, inputs->items, inputs->count, job->output.path, &job->sources, &job->source_count));
+  for (int i = job->shard; i < job->source_count && job->input_bytes >= 0; i += job->shards)
+    job->input_bytes = job->sources[i].bytes < 0 ? -1 : job->input_bytes + job->sources[i].bytes;
+  return BD_OK;
+}
+
+/* On rank 0, before the model loads, so that a wrong path costs no time. */
+static bd_status check_paths(bd_job *job) {
+  const bd_options *options = job->options;
+  BD_CHECK(bd_output_choose(&job->arena, options, bd_launched(), &job->output));
+  BD_CHECK(list_sources(job));
+  if (job->output.kind == BD_TO_FOLDER)
+    BD_CHECK(bd_folder_check_sources(&job->output, job->sources, job->source_count));
+  if (job->shards > job->source_count && options->shard)
+    bd_notice("--shard deals out whole files, and there are only %d for %d shards", job->source_count, job->shards);
+  if (bd_chose(options->stats, job->output.path))
+    return bd_fail(BD_ERR_USAGE, "--stats and --output name the same file");
+  BD_CHECK(bd_output_check(&job->output, job->sources, job->source_count));
+  return options->stats ? bd_check_writable(options->stats, job->sources, job->source_count) : BD_OK;
+}
+
+/* Collective. Only rank 0 is sure to see what kind of thing the output's path names. */
+static bd_status agree_on_output(bd_job *job) {
+  const bd_group *world = &job->session->world;
+  BD_CHECK(bd_agree(world, world->rank ? BD_OK : check_paths(job)));
+  bd_path path = "";
+  if (world->rank == 0) snprintf(path, sizeof path, "%s", job->output.path);
+  bd_broadcast(world, 0, path, sizeof path);
+  bd_broadcast(world, 0, &job->output, sizeof job->output);
+  return bd_agree(world, bd_arena_printf(&job->arena, &job->output.path, "%s", path));
+}
+
+static bd_status load_model(bd_job *job, bd_session *session) {
+  const bd_options *options = job->options;
+  bd_model *model = &job->model;
+  const bool computes = options->command != BD_TOKENIZE;
+  BD_CHECK(bd_model_open(model, session, options->command, computes));
+  if (computes) {
+    BD_CHECK(bd_session_open_backend(session));
+    BD_CHECK(bd_model_compile(model, session, session->world.size, options->max_batch_tokens));
+    BD_CHECK(bd_model_load(model, session));
+  }
+  if (model->task == BD_EMBED && job->output.format != BD_JSONL) job->output.width = bd_model_width(model);
+  BD_CHECK(bd_agree(&session->world, bd_job_identity(job, &job->output.identity)));
+  return bd_require_same(&session->world, XXH3_64bits(job->output.identity, strlen(job->output.identity)), "the model");
+}
+
+/* A chunk is a few batches. Two workers keep a CPU busy; a GPU needs the host's cores to feed it. */
+static void size_the_work(bd_job *job) {
+  const bd_session *session = job->session;
+  const bool cores_compute = session->backend && session->backend->device->is_host;
+  const int64_t batch_tokens = session->backend ? job->model.batch_tokens : TOKENIZE_BATCH_TOKENS;
+  job->chunk_bytes = batch_tokens * CHUNK_BYTES_PER_BATCH_TOKEN;
+  job->chunk_rows = bd_ceil_div(batch_tokens, BD_FEWEST_MEAN_TOKENS);
+  job->workers_per_replica = cores_compute ? 2 : bd_min(session->threads + 1, MOST_WORKERS);
+  /* Under --limit the rows have to be the first ones, which only one reader can count. */
+  const bool spread = job->output.kind == BD_TO_FOLDER && !job->options->limit;
+  job->station_count = spread ? job->model.mesh.size[BD_DATA_AXIS] : 1;
+}
+
+static uint64_t hash_sources(const bd_job *job) {
+  uint64_t hash = 0;
+  for (const bd_source *source = job->sources; source < job->sources + job->source_count; source++)
+    hash = XXH3_64bits_withSeed(source->name, strlen(source->name), hash + source->bytes);
+  return hash;
+}
+
+/* Collective. */
+static bd_status open_stations(bd_job *job) {
+  const bd_group *world = &job->session->world;
+  const bool leads = job->model.replica.rank == 0;
+  job->requests = bd_group_split(world, !leads);
+  job->replies = bd_group_split(world, !leads);
+  const bool has_station = leads && job->requests.rank < job->station_count;
+  uint64_t rank_0_sources = hash_sources(job);
+  bd_broadcast(world, 0, &rank_0_sources, sizeof rank_0_sources);
+  bd_status status = has_station && world->rank ? list_sources(job) : BD_OK;
+  if (status == BD_OK && has_station && hash_sources(job) != rank_0_sources)
+    status = bd_fail(BD_ERR_INPUT, "this host sees other input files than rank 0, and every replica reads them");
+  BD_CHECK(bd_agree(world, status));
+  if (job->output.kind == BD_TO_FOLDER) {
+    BD_CHECK(bd_agree(world, world->rank ? BD_OK : bd_folder_begin(&job->output, job->sources, job->source_count)));
+    BD_CHECK(bd_agree(world, has_station ? bd_folder_check_visible(&job->output) : BD_OK));
+  }
+  return bd_agree(world, has_station ? bd_station_open(job, &job->station) : BD_OK);
+}
+
+static void stop_other_stations(const bd_job *job) {
+  bd_buffer message = {0};
+  for (int station = 0; station < job->station_count; station++) {
+    bd_compose(&message, (bd_header){.kind = BD_STOP});
+    bd_call_station(job, station, BD_MAIN_CALLER, &message);
+  }
+  bd_buffer_free(&message);
+}
+
+/* Collective. A station answers calls until every rank's workers are done. */
+static void run(bd_job *job) {
+  const bd_group *world = &job->session->world;
+  const bool serves = job->station && job->requests.size > 1;
+  bd_server server = {.job = job};
+  pthread_t thread;
+  if (serves) bd_start_thread(&thread, bd_serve, &server);
+  bd_job_work(job);
+  if (job->station && bd_station_stopped(job->station)) stop_other_stations(job);
+  bd_barrier(world);
+  bd_report_to_rank_0(job);
+  bd_barrier(world);
+  server.stop = true;
+  if (serves) pthread_join(thread, NULL);
+}
+
+/* Collective. */
+static bd_status conclude(bd_job *job) {
+  const bd_group *world = &job->session->world;
+  const bool writes_manifest = world->rank == 0 && job->output.kind == BD_TO_FOLDER;
+  const bd_status manifest =
+      bd_agree(world, writes_manifest ? bd_folder_end(&job->output, job->sources, job->source_count) : BD_OK);
+  bool work_left = false;
+  bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);
+  if (status == BD_OK && bd_sum(world, work_left)) status = bd_fail(BD_ERR_IO, "stopped by SIGUSR1");
+  if (status == BD_OK) return manifest == BD_OK ? bd_report_success(job, bd_now() - job->run_started) : manifest;
+  const int64_t rows = world->rank ? 0 : bd_station_progress(job->station).counts.rows;
+  if (rows && status != BD_ERR_USAGE && job->output.kind != BD_TO_STREAM)
+    bd_set_error("%s; %" PRId64 " finished rows are kept for the next run", bd_error(), rows);
+  return status;
+}
+
+bd_status bd_run_job(bd_session *session) {
+  bd_status status = BD_OK;
+  bd_job job = {.session = session, .options = &session->options, .started = bd_now()};
+  BD_TRY(check_options(&job));
+  BD_TRY(agree_on_output(&job));
+  BD_TRY(load_model(&job, session));
+  size_the_work(&job);
+  BD_TRY(open_stations(&job));
+  job.run_started = bd_now();
+  run(&job);
+  BD_TRY(conclude(&job));
+done:
+  bd_station_close(job.station);
+  bd_group_free(&job.requests);
+  bd_group_free(&job.replies);
+  bd_model_close(&job.model);
+  bd_arena_free(&job.arena);
+  return status;
+}

@@ -1,0 +1,128 @@
+#include "launch/job/report.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "launch/console.h"
+#include "launch/job/station.h"
+
+enum { STATS_VERSION = 1 };
+
+void bd_report_to_rank_0(const bd_job *job) {
+  if (!job->station || job->requests.rank == 0) return;
+  bd_buffer message = {0};
+  bd_compose(&message,
+             (bd_header){BD_REPORT, .ticket.unit = job->requests.rank, .progress = bd_station_progress(job->station)});
+  bd_call_station(job, 0, BD_MAIN_CALLER, &message);
+  bd_buffer_free(&message);
+}
+
+static void show_progress(const bd_job *job) {
+  const bd_progress p = bd_station_progress(job->station);
+  const double seconds = bd_now() - job->run_started, limit = job->options->limit;
+  double share = job->input_bytes > 0 ? (double)p.input_bytes / job->input_bytes : -1;
+  double resumed_share = job->input_bytes > 0 ? (double)p.resumed_input_bytes / job->input_bytes : 0;
+  if (limit > 0 && p.counts.rows / limit > share) share = p.counts.rows / limit, resumed_share = p.resumed.rows / limit;
+  char details[128];
+  const int size = snprintf(details, sizeof details, "%" PRId64 " rows, %s tokens/s", p.counts.rows,
+                            bd_rate_in_words((p.counts.tokens - p.resumed.tokens) / seconds).text);
+  if (share > resumed_share && share < 1)
+    snprintf(details + size, sizeof details - size, ", %s left",
+             bd_time_in_words(seconds * (1 - share) / (share - resumed_share)).text);
+  bd_console_progress(fmin(share, 1), details);
+}
+
+void bd_report_progress(const bd_job *job) {
+  static double last;
+  const bool shows = job->session->world.rank == 0;
+  if (job->options->quiet || bd_now() - last < (shows ? 0.1 : 1)) return;
+  last = bd_now();
+  (shows ? show_progress : bd_report_to_rank_0)(job);
+}
+
+static void print_closing_line(const bd_job *job, const bd_progress *p, double seconds) {
+  char resumed[64] = "";
+  if (p->resumed.rows) snprintf(resumed, sizeof resumed, "; %" PRId64 " rows were done earlier", p->resumed.rows);
+  bd_notice("%" PRId64 " row%s, %" PRId64 " tokens in %s, %s tokens/s; %" PRId64 " truncated, %" PRId64
+            " blank, %" PRId64 " skipped%s",
+            p->counts.rows, p->counts.rows == 1 ? "" : "s", p->counts.tokens, bd_time_in_words(seconds).text,
+            bd_rate_in_words((p->counts.tokens - p->resumed.tokens) / seconds).text, p->counts.truncated,
+            p->counts.blank, p->counts.skipped, resumed);
+  const int64_t bytes = p->input_bytes - p->resumed_input_bytes;
+  if (p->counts.rows != job->options->limit || !job->options->limit || bytes <= 0 || job->input_bytes <= 0) return;
+  const double times = (double)job->input_bytes / bytes;
+  bd_notice("projected for the whole input: about %s rows, %s and %s of output",
+            bd_rate_in_words(times * (p->counts.rows - p->resumed.rows)).text, bd_time_in_words(times * seconds).text,
+            bd_bytes_in_words(times * p->output_bytes).text);
+}
+
+typedef struct {
+  char host[96];
+  size_t weight_bytes, activation_bytes, peak_bytes;
+  double seconds[BD_STAGES];
+} rank_stats;
+
+static rank_stats own_stats(const bd_job *job) {
+  const bd_program *program = &job->model.program;
+  rank_stats stats = {.weight_bytes = program->weight_bytes, .activation_bytes = program->activation_bytes};
+  gethostname(stats.host, sizeof stats.host - 1);
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  stats.peak_bytes = (size_t)usage.ru_maxrss << 10;
+  for (int stage = 0; stage < BD_STAGES; stage++) stats.seconds[stage] = 1e-9 * job->nanoseconds[stage];
+  stats.seconds[BD_COMMUNICATE] = program->seconds[BD_OP_ALL_REDUCE] + program->seconds[BD_OP_ALL_GATHER];
+  stats.seconds[BD_COMPUTE] -= stats.seconds[BD_COMMUNICATE];
+  return stats;
+}
+
+static void describe_rank(bd_buffer *json, int rank, const rank_stats *stats) {
+  static const char *const stages[BD_STAGES] = {"read", "tokenize", "compute", "communicate", "wait", "write"};
+  bd_buffer_printf(json, "%s\n  {\"rank\":%d,\"host\":", rank ? "," : "", rank);
+  bd_json_append_string(json, (bd_text){stats->host, strlen(stats->host)});
+  bd_buffer_printf(json, ",\"weight_bytes\":%zu,\"activation_bytes\":%zu,\"peak_bytes\":%zu,\"seconds\":",
+                   stats->weight_bytes, stats->activation_bytes, stats->peak_bytes);
+  for (int stage = 0; stage < BD_STAGES; stage++)
+    bd_buffer_printf(json, "%c\"%s\":%.6f", stage ? ',' : '{', stages[stage], stats->seconds[stage]);
+  bd_buffer_printf(json, "}}");
+}
+
+static bd_status write_stats(const bd_job *job, const bd_progress *p, double run_seconds, const rank_stats *ranks) {
+  const bd_session *session = job->session;
+  const char *path = job->options->stats;
+  bd_buffer json = {0};
+  bd_buffer_printf(&json, "{\"version\":%d,", STATS_VERSION);
+  bd_counts_append(&json, &p->counts);
+  bd_buffer_printf(&json,
+                   ",\"resumed_rows\":%" PRId64 ",\"resumed_tokens\":%" PRId64
+                   ",\n \"load_seconds\":%.6f,\"run_seconds\":%.6f,",
+                   p->resumed.rows, p->resumed.tokens, job->run_started - job->started, run_seconds);
+  bd_buffer_printf(
+      &json, "\"device\":\"%s\",\"dtype\":\"%s\",\"dp\":%d,\"tp\":%d,\"pp\":1,\"threads\":%d,\n \"ranks\":[",
+      session->backend ? session->backend->name : "cpu", bd_dtype_name(session->backend ? session->dtype : BD_I32),
+      job->model.mesh.size[BD_DATA_AXIS], job->model.mesh.size[BD_TENSOR_AXIS], session->threads);
+  for (int rank = 0; rank < session->world.size; rank++) describe_rank(&json, rank, &ranks[rank]);
+  bd_buffer_printf(&json, "]}\n");
+  const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  bd_status status = file < 0 ? bd_fail_on("write", path) : bd_buffer_status(&json);
+  if (status == BD_OK) status = bd_write(file, path, json.data, json.size);
+  if (file >= 0) close(file);
+  bd_buffer_free(&json);
+  return status;
+}
+
+bd_status bd_report_success(bd_job *job, double run_seconds) {
+  const bd_group *world = &job->session->world;
+  const bd_progress progress = world->rank ? (bd_progress){0} : bd_station_progress(job->station);
+  if (world->rank == 0 && !job->options->quiet) print_closing_line(job, &progress, run_seconds);
+  if (!job->options->stats) return BD_OK;
+  rank_stats *ranks, mine = own_stats(job);
+  BD_CHECK(bd_agree(world, BD_NEW(&job->arena, ranks, world->size)));
+  bd_gather_all(world, &mine, ranks, sizeof mine);
+  return bd_agree(world, world->rank ? BD_OK : write_stats(job, &progress, run_seconds, ranks));
+}

@@ -1,0 +1,165 @@
+/* The threads of a replica: workers that fetch, tokenise and format chunks, and the one that computes. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "launch/console.h"
+#include "launch/job/chunk.h"
+#include "launch/job/report.h"
+#include "launch/job/station.h"
+
+enum { RETRY_MICROSECONDS = 2000 };
+
+typedef struct worker {
+  struct crew *crew;
+  int caller;
+  pthread_t thread;
+  bd_chunk chunk;
+  bd_buffer request, result;
+  bool queued;
+  struct worker *next_in_queue;
+} worker;
+
+typedef struct crew {
+  bd_job *job;
+  pthread_mutex_t lock;
+  pthread_cond_t changed;
+  worker *queue; /* oldest first */
+  int working;
+} crew;
+
+static void wait_for_compute(worker *w) {
+  crew *c = w->crew;
+  pthread_mutex_lock(&c->lock);
+  worker **end = &c->queue;
+  while (*end) end = &(*end)->next_in_queue;
+  *end = w;
+  w->next_in_queue = NULL;
+  w->queued = true;
+  pthread_cond_broadcast(&c->changed);
+  while (w->queued) pthread_cond_wait(&c->changed, &c->lock);
+  pthread_mutex_unlock(&c->lock);
+}
+
+/* Turns the chunk in `request` into `result`. */
+static void process(worker *w, double *clock) {
+  bd_job *job = w->crew->job;
+  bd_header header = {.kind = BD_RESULT, .ticket = bd_header_of(&w->request)->ticket};
+  header.status = bd_chunk_encode(&w->chunk, bd_body_of(&w->request));
+  bd_job_spent(job, BD_TOKENIZE_STAGE, clock);
+  if (header.status == BD_OK) {
+    if (job->model.task != BD_TOKENIZE) wait_for_compute(w);
+    *clock = bd_now();
+    bd_compose(&w->result, header);
+    header.status = bd_chunk_format(&w->chunk, &w->result);
+  }
+  if (header.status == BD_OK) return;
+  bd_compose(&w->result, header);
+  bd_buffer_printf(&w->result, "%s", bd_error());
+}
+
+static bool should_stop(const bd_job *job) {
+  return job->station ? bd_station_stopped(job->station) : bd_job_asked_to_stop();
+}
+
+static void drain_station(worker *w, int station) {
+  bd_job *job = w->crew->job;
+  for (double clock = bd_now(); !should_stop(job);) {
+    bd_compose(&w->request, (bd_header){.kind = BD_ASK});
+    bd_call_station(job, station, w->caller, &w->request);
+    bd_job_spent(job, BD_READ, &clock);
+    if (bd_header_of(&w->request)->kind == BD_NOTHING) return;
+    if (bd_header_of(&w->request)->kind == BD_LATER) {
+      usleep(RETRY_MICROSECONDS);
+      clock = bd_now();
+      continue;
+    }
+    process(w, &clock);
+    bd_call_station(job, station, w->caller, &w->result);
+    bd_job_spent(job, BD_WRITE, &clock);
+  }
+}
+
+static void *run_worker(void *argument) {
+  worker *w = argument;
+  crew *c = w->crew;
+  for (int i = 0; i < c->job->station_count; i++) drain_station(w, (c->job->requests.rank + i) % c->job->station_count);
+  pthread_mutex_lock(&c->lock);
+  c->working--;
+  pthread_cond_broadcast(&c->changed);
+  pthread_mutex_unlock(&c->lock);
+  return NULL;
+}
+
+/* Gives the oldest queued worker, or NULL after a short wait, so that the caller can show progress. */
+static worker *next_in_queue(crew *c, bool *finished) {
+  struct timespec until;
+  clock_gettime(CLOCK_MONOTONIC, &until);
+  until.tv_sec++;
+  pthread_mutex_lock(&c->lock);
+  if (!c->queue && c->working) pthread_cond_clockwait(&c->changed, &c->lock, CLOCK_MONOTONIC, &until);
+  worker *next = c->queue;
+  if (next) c->queue = next->next_in_queue;
+  *finished = !c->working;
+  pthread_mutex_unlock(&c->lock);
+  return next;
+}
+
+static void compute_for(crew *c, bd_batch *batch) {
+  bd_job *job = c->job;
+  double clock = bd_now();
+  for (bool finished = false; !finished;) {
+    worker *w = next_in_queue(c, &finished);
+    bd_job_spent(job, BD_WAIT, &clock);
+    if (w) {
+      if (bd_chunk_compute(&w->chunk, &job->model, batch) != BD_OK) bd_console_abort();
+      bd_job_spent(job, BD_COMPUTE, &clock);
+      pthread_mutex_lock(&c->lock);
+      w->queued = false;
+      pthread_cond_broadcast(&c->changed);
+      pthread_mutex_unlock(&c->lock);
+    }
+    bd_report_progress(job);
+  }
+}
+
+static void lead(bd_job *job, bd_batch *batch) {
+  const int count = job->workers_per_replica;
+  crew c = {job, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, count};
+  worker *workers;
+  if (BD_NEW(&job->arena, workers, count) != BD_OK) bd_console_abort();
+  for (int i = 0; i < count; i++) {
+    workers[i] = (worker){.crew = &c, .caller = BD_FIRST_WORKER_CALLER + i, .chunk.job = job};
+    bd_start_thread(&workers[i].thread, run_worker, &workers[i]);
+  }
+  compute_for(&c, batch);
+  for (worker *w = workers; w < workers + count; w++) {
+    pthread_join(w->thread, NULL);
+    bd_chunk_free(&w->chunk);
+    bd_buffer_free(&w->request);
+    bd_buffer_free(&w->result);
+  }
+  batch->sizes = (bd_sizes){0};
+  if (job->model.replica.size > 1) bd_batch_broadcast(batch, &job->model.replica);
+}
+
+/* Runs the leader's batches, until an empty one. */
+static void follow(bd_job *job, bd_batch *batch) {
+  bd_model *model = &job->model;
+  bd_device *device = model->program.backend->device;
+  for (double clock = bd_now();; bd_job_spent(job, BD_COMPUTE, &clock)) {
+    if (bd_batch_broadcast(batch, &model->replica) != BD_OK) bd_console_abort();
+    bd_job_spent(job, BD_WAIT, &clock);
+    if (!batch->sizes.of[BD_TOKENS]) return;
+    if (bd_batch_run(batch, &model->inputs, &model->program, model->collectives) != BD_OK ||
+        device->synchronize(device) != BD_OK)
+      bd_console_abort();
+  }
+}
+
+void bd_job_work(bd_job *job) {
+  bd_batch batch = {0};
+  (job->model.replica.rank == 0 ? lead : follow)(job, &batch);
+  bd_batch_free(&batch);
+}

@@ -1,0 +1,92 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "dist/cores.h"
+#include "dist/watchdog.h"
+#include "dist/world.h"
+#include "launch/console.h"
+#include "launch/job/job.h"
+#include "launch/session.h"
+
+enum { DEFAULT_TIMEOUT_SECONDS = 300, MOST_THREADS = 4096 };
+
+static const char example[] =
+    "\nTo embed a file on two ranks that share the model:\n"
+    "  mpirun -np 2 bert_dist embed --model sentence-transformers/all-MiniLM-L6-v2 --tp 2 \\\n"
+    "      --input passages.jsonl --output vectors.npy\n"
+    "`bert_dist --help` lists the commands.\n";
+
+/* Ranks that differ in their program or their command line would exchange nonsense, or hang. */
+static bd_status check_ranks_match(const bd_group *world, char **argv) {
+  if (world->size == 1) return BD_OK;
+  bd_arena arena = {0};
+  bd_text program = {0};
+  const bd_status status = bd_agree(world, bd_file_read(&arena, "/proc/self/exe", &program));
+  const uint64_t build = XXH3_64bits(program.data, program.size);
+  bd_arena_free(&arena);
+  BD_CHECK(status);
+  BD_CHECK(bd_require_same(world, build, "the build of bert_dist"));
+  uint64_t command_line = 0;
+  while (*++argv) command_line = XXH3_64bits_withSeed(*argv, strlen(*argv), command_line);
+  return bd_require_same(world, command_line, "the command line");
+}
+
+static bd_status run_command(bd_session *session) {
+  switch (session->options.command) {
+    case BD_PLAN: return bd_run_plan(session);
+    case BD_BENCH: return bd_run_bench(session);
+    case BD_DOCTOR: return bd_run_doctor(session);
+    case BD_NO_COMMAND:
+      BD_CHECK(bd_run_doctor(session));
+      if (session->world.rank == 0) fputs(example, stdout);
+      return BD_OK;
+    default: return bd_run_job(session);
+  }
+}
+
+static bd_status run(bd_session *session, bd_arena *arena, int argc, char **argv) {
+  const bd_options *options = &session->options;
+  BD_CHECK(check_ranks_match(&session->world, argv));
+  BD_CHECK(bd_agree(&session->world, bd_parse_options(arena, argc, argv, &session->options)));
+  if (options->help || options->version) {
+    if (session->world.rank == 0 && options->help) bd_print_help(stdout, options->command);
+    if (session->world.rank == 0 && !options->help) puts("bert_dist " BD_VERSION);
+    return BD_OK;
+  }
+  if (options->threads > MOST_THREADS) return bd_fail(BD_ERR_USAGE, "--threads takes at most %d", MOST_THREADS);
+  BD_CHECK(bd_claim_cores(&session->world, &session->threads));
+  if (options->threads) session->threads = options->threads;
+
+  bd_status status = bd_watchdog_start(&session->world, options->timeout ? options->timeout : DEFAULT_TIMEOUT_SECONDS,
+                                       bd_console_abort);
+  if (status == BD_OK) status = run_command(session);
+  if (session->backend) session->backend->close(session->backend);
+  bd_watchdog_stop();
+  return status;
+}
+
+static int exit_code(bd_status status) { return status == BD_OK ? 0 : status == BD_ERR_USAGE ? 2 : 1; }
+
+int main(int argc, char **argv) {
+  /* A closed pipe and a file size limit become errors with messages. */
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  bd_job_stop_on(SIGUSR1);
+
+  bd_arena arena = {0};
+  bd_session session = {0};
+  bd_status status = bd_world_start(&session.world);
+  bd_console_open(session.world.rank);
+  if (status == BD_OK) status = run(&session, &arena, argc, argv);
+  if (status == BD_OK && (fflush(stdout) || ferror(stdout)))
+    status = bd_fail(BD_ERR_IO, "cannot write standard output: %s", strerror(errno));
+  fflush(stdout);
+  if (status != BD_OK && session.world.rank == 0) bd_console_line(bd_error());
+  bd_arena_free(&arena);
+  bd_world_end(exit_code(status));
+  return exit_code(status);
+}

@@ -1,0 +1,145 @@
+/* From a model's settings to this rank's compiled and loaded share of it. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "launch/console.h"
+#include "launch/model.h"
+#include "layers/models/bert.h"
+
+enum { GPU_BATCH_TOKENS = 32768, TOKENS_PER_THREAD = 512, FEWEST_CPU_TOKENS = 1024, MOST_CPU_TOKENS = 16384 };
+
+static void build_graph(bd_model *model, bd_dtype dtype) {
+  const bd_config *config = &model->checkpoint->config;
+  const bd_scope root = bd_root_scope(&model->graph, dtype);
+  model->inputs = bd_declare_batch(root, model->max_length);
+  const bd_encoder encoder = bd_bert(root, config, &model->inputs);
+  if (model->task == BD_EMBED) {
+    bd_result(root,
+              bd_sentence_embedding(root, &model->embedding, encoder.states, &model->inputs, model->prompt_tokens));
+  } else {
+    const bd_ranking best = bd_bert_masked_lm(root, config, encoder, &model->inputs, model->top_k);
+    bd_result(root, best.probabilities);
+    bd_result(root, best.tokens);
+  }
+}
+
+static bd_status compile_for(bd_model *model, const bd_session *session, int ranks, int tp) {
+  bd_program_free(&model->program);
+  bd_graph_free(&model->graph);
+  model->mesh = bd_mesh_of(ranks, session->world.rank % ranks, tp);
+  build_graph(model, session->dtype);
+  const int64_t tokens = bd_max(model->batch_tokens, model->max_length);
+  const bd_sizes bounds = {.of = {[BD_TOKENS] = tokens,
+                                  [BD_SEQUENCES] = bd_ceil_div(tokens, BD_FEWEST_MEAN_TOKENS),
+                                  [BD_MASKS] = bd_max(tokens / 16, model->max_length)}};
+  return bd_agree(&session->world,
+                  bd_program_compile(&model->program, &model->graph, &model->mesh, &bounds, session->backend));
+}
+
+static bool can_split(const bd_model *model, int ranks, int tp) {
+  return ranks % tp == 0 && tp <= model->checkpoint->config.heads;
+}
+
+static bd_status refuse_tp(const bd_model *model, int ranks, int tp) {
+  const int heads = model->checkpoint->config.heads;
+  if (ranks % tp)
+    bd_set_error("--tp %d does not divide the %d rank%s", tp, ranks,
+                 ranks == 1 ? " (start more with mpirun -np)" : "s");
+  if (ranks % tp == 0) bd_set_error("--tp %d is more than the model's %d attention heads", tp, heads);
+  bd_set_error("%s; values that work: 1", bd_error());
+  for (int other = 2; other <= heads; other++)
+    if (can_split(model, ranks, other)) bd_set_error("%s, %d", bd_error(), other);
+  return BD_ERR_USAGE;
+}
+
+static bd_status check_fit(const bd_model *model, const bd_session *session) {
+  const size_t needed = model->program.weight_bytes + model->program.activation_bytes;
+  if (needed <= session->rank_memory) return BD_OK;
+  return bd_fail(BD_ERR_MEMORY, "at --tp %d a rank needs %s, but has %s; it takes more ranks, hosts or GPUs",
+                 model->mesh.size[BD_TENSOR_AXIS], bd_bytes_in_words(needed).text,
+                 bd_bytes_in_words(session->rank_memory).text);
+}
+
+/* Replicas exchange nothing, so for throughput the best split is the smallest that fits. */
+static bd_status compile_smallest_that_fits(bd_model *model, const bd_session *session, int ranks) {
+  bd_status status = BD_OK;
+  for (int tp = 1; tp <= ranks; tp++) {
+    if (!can_split(model, ranks, tp)) continue;
+    model->mesh_reason = tp == 1 ? "the model fits on one rank, and replicas exchange nothing"
+                                 : "the smallest split that fits in each rank's memory";
+    BD_CHECK(compile_for(model, session, ranks, tp));
+    status = bd_agree(&session->world, check_fit(model, session));
+    if (status == BD_OK) break;
+  }
+  return status;
+}
+
+int64_t bd_model_width(const bd_model *model) {
+  const int64_t whole = bd_info(&model->graph, model->graph.results[0])->shape[1].size;
+  return model->embedding.dimensions ? bd_min(model->embedding.dimensions, whole) : whole;
+}
+
+bd_status bd_model_compile(bd_model *model, const bd_session *session, int ranks, int64_t batch_tokens) {
+  const int64_t cpu_tokens = bd_min(bd_max(session->threads * TOKENS_PER_THREAD, FEWEST_CPU_TOKENS), MOST_CPU_TOKENS);
+  model->batch_tokens = batch_tokens ? batch_tokens : session->backend->device->is_host ? cpu_tokens : GPU_BATCH_TOKENS;
+  bd_broadcast(&session->world, 0, &model->batch_tokens, sizeof model->batch_tokens);
+
+  const int tp = session->options.tp;
+  if (tp && !can_split(model, ranks, tp)) return refuse_tp(model, ranks, tp);
+  model->mesh_reason = "as --tp says";
+  BD_CHECK(tp ? compile_for(model, session, ranks, tp) : compile_smallest_that_fits(model, session, ranks));
+  if (session->options.dimensions > bd_model_width(model))
+    return bd_fail(BD_ERR_USAGE, "--dimensions %" PRId64 " is more than the model's %" PRId64,
+                   session->options.dimensions, bd_model_width(model));
+  return BD_OK;
+}
+
+/* A sum over elements, each weighed by its name and place, so that shares add up to the same hash on any mesh.
+ * Journals store it, so it never changes between releases. */
+static uint64_t hash_slice(const char *name, const bd_slice *slice, bd_dtype dtype, const void *data) {
+  const uint64_t seed = bd_random_seed(name);
+  const bd_range rows = slice->part[0], columns = slice->part[1];
+  uint64_t hash = 0;
+  for (int64_t first = 0; first < columns.count; first += 1024) {
+    uint32_t factors[1024];
+    const int64_t count = bd_min(BD_COUNT(factors), columns.count - first);
+    for (int64_t i = 0; i < count; i++) factors[i] = bd_random_bits(0, columns.begin + first + i) | 1;
+    for (int64_t row = 0; row < rows.count; row++) {
+      const uint32_t *wide = (const uint32_t *)data + row * columns.count + first;
+      const uint16_t *narrow = (const uint16_t *)data + row * columns.count + first;
+      uint64_t sum = 0;
+      for (int64_t i = 0; i < count; i++) sum += (uint64_t)factors[i] * (dtype == BD_F32 ? wide[i] : narrow[i]);
+      hash += sum * (bd_random_bits(seed, rows.begin + row) | 1);
+    }
+  }
+  return hash;
+}
+
+typedef struct {
+  const bd_checkpoint *checkpoint;
+  struct {
+    uint64_t split, whole;
+  } hash;
+} hashing_reader;
+
+static bd_status read_and_hash(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out) {
+  hashing_reader *reader = source;
+  BD_CHECK(bd_checkpoint_read(reader->checkpoint, name, slice, dtype, out));
+  const bool whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1];
+  if (out) *(whole ? &reader->hash.whole : &reader->hash.split) += hash_slice(name, slice, dtype, out);
+  return BD_OK;
+}
+
+bd_status bd_model_load(bd_model *model, const bd_session *session) {
+  const bd_group *world = &session->world;
+  bd_backend *backend = session->backend;
+  hashing_reader reader = {.checkpoint = model->checkpoint};
+  BD_CHECK(bd_agree(world, check_fit(model, session)));
+  BD_CHECK(bd_agree(world, bd_program_load(&model->program, (bd_weight_reader){read_and_hash, &reader})));
+  model->replica = bd_group_split(world, model->mesh.index[BD_DATA_AXIS]);
+  model->weights_hash = reader.hash.whole + bd_sum(&model->replica, reader.hash.split);
+  BD_CHECK(bd_require_same(world, model->weights_hash, "the model"));
+  if (model->replica.size == 1) return BD_OK;
+  return bd_agree(world, backend->connect(backend, &model->replica, &model->collectives));
+}

@@ -1,0 +1,189 @@
+#include "launch/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+  const char *name, *summary;
+} commands[] = {
+    [BD_EMBED] = {"embed", "one vector for each row"},
+    [BD_FILL_MASK] = {"fill-mask", "the likeliest tokens at each [MASK]"},
+    [BD_TOKENIZE] = {"tokenize", "the token ids of each row"},
+    [BD_PLAN] = {"plan", "print placements, collectives, fused steps and memory, without loading weights"},
+    [BD_BENCH] = {"bench", "time the model on fixed shapes"},
+    [BD_DOCTOR] = {"doctor", "check ranks, devices, kernels and collectives"},
+};
+
+enum {
+  EMBED = 1 << BD_EMBED,
+  FILL_MASK = 1 << BD_FILL_MASK,
+  PLAN = 1 << BD_PLAN,
+  BENCH = 1 << BD_BENCH,
+  JOBS = EMBED | FILL_MASK | 1 << BD_TOKENIZE,
+  MODELS = JOBS | PLAN | BENCH,
+  ALL = MODELS | 1 << BD_DOCTOR,
+};
+
+typedef enum { FLAG, ANSWER, TEXT, LIST, CHOICE, COUNT, BIG_COUNT } kind;
+
+typedef struct {
+  const char *name, *argument; /* a choice's argument lists its words */
+  kind kind;
+  unsigned commands;
+  size_t field;
+  const char *help;
+} option;
+
+#define AT(field) offsetof(bd_options, field)
+
+/* clang-format off */
+static const option options[] = {
+  {"--model", "MODEL", TEXT, MODELS, AT(model), "a folder, a hub name[@revision], or random:tiny|mini|base|large|xl"},
+  {"--input", "PATH", LIST, JOBS, AT(inputs), "files, folders, or - for standard input; may repeat"},
+  {"--text", "TEXT", LIST, JOBS, AT(texts), "a literal row; may repeat"},
+  {"--output", "PATH", TEXT, JOBS, AT(output), "a .npy, .jsonl or .parquet file, folder/, or - for standard output"},
+  {"--format", "npy|jsonl|parquet", CHOICE, JOBS, AT(format), "of the output, where its name does not say"},
+  {"--output-dtype", "fp32|fp16", CHOICE, EMBED, AT(output_dtype), "of vectors in .npy and Parquet (fp32)"},
+  {"--overwrite", "", FLAG, JOBS, AT(overwrite), "replace an existing output, and finished work that no longer fits"},
+
+  {"--text-field", "NAME", TEXT, JOBS, AT(input.text_field), "the column or key of the text"},
+  {"--id-field", "NAME", TEXT, JOBS, AT(input.id_field), "the column or key of the id"},
+  {"--keep-fields", "A,B", TEXT, JOBS, AT(input.keep_fields), "columns or keys to copy to the output"},
+  {"--input-format", "FORMAT", TEXT, JOBS, AT(input.format), "text, jsonl, json, csv, tsv or parquet, where the name does not say"},
+  {"--encoding", "NAME", TEXT, JOBS, AT(input.encoding), "of the input, as iconv names it (UTF-8, or what a BOM says)"},
+  {"--header", "LINE", TEXT, JOBS, AT(input.header), "a table's header line, from 1, or none"},
+
+  {"--pooling", "MODE", TEXT, EMBED | PLAN, AT(pooling), "cls, mean, max, mean_sqrt_len_tokens, weightedmean or lasttoken"},
+  {"--normalize", "[yes|no]", ANSWER, EMBED | PLAN, AT(normalize), "scale vectors to length 1 (as the model says)"},
+  {"--prompt", "TEXT", TEXT, EMBED, AT(prompt), "put before every text"},
+  {"--prompt-name", "NAME", TEXT, EMBED, AT(prompt_name), "one of the model's own prompts"},
+  {"--dimensions", "N", COUNT, EMBED, AT(dimensions), "keep each vector's first N values"},
+  {"--window", "N", COUNT, EMBED, AT(window), "embed each text in pieces of N tokens, with character offsets"},
+  {"--stride", "N", COUNT, EMBED, AT(stride), "tokens from one piece's start to the next (three quarters of a piece)"},
+  {"--top-k", "N", COUNT, FILL_MASK | PLAN, AT(top_k), "tokens to give for each mask (5)"},
+  {"--max-length", "N", COUNT, JOBS | PLAN, AT(max_length), "cut rows to N tokens (the model's limit)"},
+
+  {"--device", "auto|cpu|cuda|reference", CHOICE, ALL, AT(device), "auto takes GPUs where there are any"},
+  {"--dtype", "auto|fp32|fp16|bf16", CHOICE, ALL, AT(dtype), "of products; auto is fp16 on GPUs, and bf16 on CPUs that have it"},
+  {"--tp", "N", COUNT, ALL, AT(tp), "ranks that share one copy of the model (the fewest that hold it)"},
+  {"--threads", "N", COUNT, ALL, AT(threads), "for each rank (its share of the host's cores)"},
+  {"--max-batch-tokens", "N", COUNT, JOBS | PLAN, AT(max_batch_tokens), "tokens in a batch (to suit the device)"},
+
+  {"--on-error", "stop|skip", CHOICE, JOBS, AT(on_error), "skip lists bad rows in a file beside the output (stop)"},
+  {"--limit", "N", BIG_COUNT, JOBS, AT(limit), "do the first N rows, and project the whole job's time and size"},
+  {"--shard", "I/N", TEXT, JOBS, AT(shard), "fill folder/ from every Nth input file, starting with file I, from 0"},
+  {"--part-rows", "N", BIG_COUNT, JOBS, AT(part_rows), "input rows in one file of folder/ (1000000)"},
+  {"--timeout", "SECONDS", COUNT, ALL, AT(timeout), "end the job when a rank stalls for this long (300)"},
+  {"--stats", "FILE", TEXT, JOBS, AT(stats), "write counts, times and memory as JSON"},
+  {"--quiet", "", FLAG, ALL, AT(quiet), "no progress and no closing line"},
+
+  {"--task", "embed|fill-mask", CHOICE, PLAN, AT(task), "whose graph to show (embed)"},
+  {"--ranks", "N", COUNT, PLAN, AT(ranks), "plan for N ranks without launching them"},
+  {"--shapes", "BxL,...", TEXT, BENCH, AT(shapes), "batches of B rows of L tokens (1x32,1x128,16x128)"},
+  {"--seconds", "N", COUNT, BENCH, AT(seconds), "time to spend on each shape (2)"},
+
+  {"--help", "", FLAG, ALL, AT(help), "this text"},
+  {"--version", "", FLAG, ALL, AT(version), "the version"},
+};
+/* clang-format on */
+
+const char *bd_command_name(bd_command command) { return commands[command].name; }
+
+bool bd_chose(const char *choice, const char *word) { return choice && strcmp(choice, word) == 0; }
+
+static bool is_one_of(const char *word, const char *words) {
+  for (size_t size = 0; *words; words += size + (words[size] == '|')) {
+    size = strcspn(words, "|");
+    if (strlen(word) == size && strncmp(word, words, size) == 0) return true;
+  }
+  return false;
+}
+
+static bd_status store(const option *o, const char *value, void *field) {
+  if (o->kind == CHOICE && !is_one_of(value, o->argument))
+    return bd_fail(BD_ERR_USAGE, "%s takes %s, not \"%s\"", o->name, o->argument, value);
+  if (o->kind == TEXT || o->kind == CHOICE) *(const char **)field = value;
+  if (o->kind == LIST) ((bd_list *)field)->items[((bd_list *)field)->count++] = value;
+  if (o->kind == COUNT || o->kind == BIG_COUNT) {
+    const int64_t largest = o->kind == COUNT ? 1 << 24 : 1000000000000000;
+    char *end;
+    const int64_t count = strtoll(value, &end, 10);
+    if (*end || count < 1 || count > largest)
+      return bd_fail(BD_ERR_USAGE, "%s takes a whole number from 1 to %" PRId64 ", not \"%s\"", o->name, largest,
+                     value);
+    *(int64_t *)field = count;
+  }
+  return BD_OK;
+}
+
+static bd_status find_option(const char *word, bd_command command, const option **out) {
+  const size_t size = strcspn(word, "=");
+  for (const option *o = options; o < options + BD_COUNT(options); o++) {
+    if (strlen(o->name) != size || strncmp(word, o->name, size) != 0) continue;
+    *out = o;
+    if (o->commands == ALL || o->commands >> command & 1) return BD_OK;
+    if (command == BD_NO_COMMAND) return bd_fail(BD_ERR_USAGE, "%s needs a command before it, such as embed", o->name);
+    return bd_fail(BD_ERR_USAGE, "%s does not apply to %s", o->name, commands[command].name);
+  }
+  return bd_fail(BD_ERR_USAGE, "%s \"%s\": see bert_dist --help", *word == '-' ? "unknown option" : "unexpected", word);
+}
+
+/* Takes one option and its value from `*words`, which ends with NULL. */
+static bd_status parse_option(char ***words, bd_options *out) {
+  const char *word = *(*words)++, *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
+  const option *o;
+  BD_CHECK(find_option(strcmp(word, "-h") ? word : "--help", out->command, &o));
+  void *field = (char *)out + o->field;
+  if (o->kind == FLAG) {
+    *(bool *)field = true;
+    return value ? bd_fail(BD_ERR_USAGE, "%s takes no value", o->name) : BD_OK;
+  }
+  if (o->kind == ANSWER) {
+    if (!value) value = **words && ***words != '-' ? *(*words)++ : "yes";
+    *(bd_answer *)field = is_one_of(value, "yes|true") ? BD_YES : BD_NO;
+    if (is_one_of(value, "yes|true|no|false")) return BD_OK;
+    return bd_fail(BD_ERR_USAGE, "%s takes yes or no, not \"%s\"", o->name, value);
+  }
+  /* Only free text may look like an option. */
+  const bool is_text = field == &out->texts || field == &out->prompt;
+  if (!value && **words && (is_text || strncmp(**words, "--", 2) != 0)) value = *(*words)++;
+  if (!value || (!*value && !is_text)) return bd_fail(BD_ERR_USAGE, "%s needs a value: %s", o->name, o->argument);
+  BD_CHECK(store(o, value, field));
+  /* A shell pattern gives several paths. */
+  while (field == &out->inputs && **words && ***words != '-') BD_CHECK(store(o, *(*words)++, field));
+  return BD_OK;
+}
+
+bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *out) {
+  *out = (bd_options){.command = BD_NO_COMMAND};
+  BD_CHECK(BD_NEW(arena, out->inputs.items, argc));
+  BD_CHECK(BD_NEW(arena, out->texts.items, argc));
+  char **words = argv + 1;
+  if (*words && **words != '-') {
+    for (out->command = 0; out->command < BD_NO_COMMAND && strcmp(*words, commands[out->command].name) != 0;)
+      out->command++;
+    if (out->command == BD_NO_COMMAND)
+      return bd_fail(BD_ERR_USAGE, "unknown command \"%s\": see bert_dist --help", *words);
+    words++;
+  }
+  while (*words) BD_CHECK(parse_option(&words, out));
+  if (!out->model && MODELS >> out->command & 1 && !out->help && !out->version)
+    return bd_fail(BD_ERR_USAGE, "%s needs --model: a folder, a hub name or random:base", commands[out->command].name);
+  return BD_OK;
+}
+
+void bd_print_help(FILE *file, bd_command command) {
+  if (command == BD_NO_COMMAND) {
+    fprintf(file,
+            "Usage: [mpirun -np N] bert_dist COMMAND [OPTION...]\n\nRuns BERT encoders across CPUs and GPUs.\n\n");
+    for (size_t i = 0; i < BD_COUNT(commands); i++) fprintf(file, "  %-11s%s\n", commands[i].name, commands[i].summary);
+    fprintf(file, "\nOptions, with defaults in brackets. `bert_dist COMMAND --help` lists one command's.\n");
+  } else {
+    fprintf(file, "Usage: [mpirun -np N] bert_dist %s [OPTION...]\n\n%s: %s.\n\n", commands[command].name,
+            commands[command].name, commands[command].summary);
+  }
+  for (const option *o = options; o < options + BD_COUNT(options); o++)
+    if (command == BD_NO_COMMAND || o->commands >> command & 1)
+      fprintf(file, "  %s %-*s%s\n", o->name, 34 - (int)strlen(o->name), o->argument, o->help);
+}

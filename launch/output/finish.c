@@ -1,0 +1,110 @@
+/* Turns a sink's streams into the files that the user asked for. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "launch/output/folder.h"
+#include "launch/output/sink.h"
+#include "launch/parquet/parquet.h"
+
+static bd_status write_npy_header(const char *path, const bd_output *output, int64_t records) {
+  enum { PREFIX_BYTES = 10, TEXT_BYTES = BD_NPY_HEADER_BYTES - PREFIX_BYTES };
+  char description[TEXT_BYTES],
+      header[BD_NPY_HEADER_BYTES + 1] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, TEXT_BYTES, 0};
+  snprintf(description, sizeof description,
+           "{'descr': '<f%zu', 'fortran_order': False, 'shape': (%" PRId64 ", %" PRId64 "), }",
+           bd_dtype_size(output->dtype), records, output->width);
+  snprintf(header + PREFIX_BYTES, TEXT_BYTES + 1, "%-*s\n", TEXT_BYTES - 1, description);
+  const int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0) return bd_fail_on("write", path);
+  const bd_status status = bd_write(descriptor, path, header, BD_NPY_HEADER_BYTES);
+  close(descriptor);
+  return status;
+}
+
+/* Completes a part's main file, and gives the ending of its name in the workshop. */
+static bd_status complete(const bd_sink *sink, int64_t part, const char **ending) {
+  const bd_output *output = sink->output;
+  bd_path lines, vectors, table;
+  BD_CHECK(bd_part_path(lines, sink, part, bd_stream_endings[BD_LINES]));
+  BD_CHECK(bd_part_path(vectors, sink, part, bd_stream_endings[BD_VECTORS]));
+  *ending =
+      output->format == BD_PARQUET ? "parquet" : bd_stream_endings[output->format == BD_NPY ? BD_VECTORS : BD_LINES];
+  if (output->format == BD_JSONL) return BD_OK;
+  if (output->format == BD_NPY) return write_npy_header(vectors, output, bd_part(sink, part)->records);
+  const bd_parquet_module *parquet;
+  BD_CHECK(bd_parquet_find(&parquet));
+  BD_CHECK(bd_part_path(table, sink, part, *ending));
+  return parquet->write(table, &(bd_parquet_rows){lines, output->width ? vectors : NULL, BD_NPY_HEADER_BYTES,
+                                                  output->width, output->dtype});
+}
+
+typedef struct {
+  bd_sink *sink;
+  int64_t part;
+  bd_path name;     /* of the part's main file */
+  bd_text location; /* its folder within the output folder */
+  bd_buffer parts;  /* for the receipt */
+} publisher;
+
+/* Plans one of a part's files. With no `ending`, the part has no such file, and one left from before has to go. */
+static bd_status plan_file(publisher *p, const char *key, const char *ending, const char *before, const char *after) {
+  bd_path from = "", to, listed;
+  if (ending) BD_CHECK(bd_part_path(from, p->sink, p->part, ending));
+  BD_CHECK(bd_path_printf(to, "%s%s%s", before, p->name, after));
+  BD_CHECK(bd_workshop_plan_move(&p->sink->workshop, p->sink->output, bd_base_name(from), to));
+  if (!ending) return BD_OK;
+  BD_CHECK(bd_path_printf(listed, "%.*s%s", (int)p->location.size, p->location.data, to));
+  bd_buffer_printf(&p->parts, ",\"%s\":", key);
+  bd_json_append_string(&p->parts, (bd_text){listed, strlen(listed)});
+  return BD_OK;
+}
+
+static bd_status plan_part(publisher *p) {
+  const bd_sink *sink = p->sink;
+  const bd_output *output = sink->output;
+  const bd_yield *part = bd_part(sink, p->part);
+  const char *name = bd_base_name(sink->target), *ending;
+  if (bd_part_count(sink) == 1) {
+    BD_CHECK(bd_path_printf(p->name, "%s", name));
+  } else {
+    const char *extension = strrchr(name, '.');
+    const int digits = bd_max(5, snprintf(NULL, 0, "%" PRId64, bd_part_count(sink) - 1));
+    BD_CHECK(bd_path_printf(p->name, "%.*s.part-%0*" PRId64 "%s", (int)(extension - name), name, digits, p->part,
+                            extension));
+  }
+  BD_CHECK(complete(sink, p->part, &ending));
+  bd_buffer_printf(&p->parts, "%s{\"records\":%" PRId64, p->part ? "," : "", part->records);
+  if (output->format == BD_NPY)
+    BD_CHECK(plan_file(p, "ids", part->informative_lines ? bd_stream_endings[BD_LINES] : NULL, "", ".ids.jsonl"));
+  /* Readers of Parquet folders pass over names that start with an underscore. */
+  BD_CHECK(plan_file(p, "errors", part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL,
+                     output->kind == BD_TO_FOLDER ? "_" : "", ".errors.jsonl"));
+  BD_CHECK(plan_file(p, "path", ending, "", ""));
+  bd_buffer_printf(&p->parts, "}");
+  return bd_buffer_status(&p->parts);
+}
+
+static bd_status plan_receipt(publisher *p, const bd_source *source) {
+  bd_sink *sink = p->sink;
+  bd_path draft, receipt;
+  BD_CHECK(bd_part_path(draft, sink, 0, "receipt"));
+  BD_CHECK(bd_receipt_path(receipt, sink->target));
+  BD_CHECK(bd_receipt_write(draft, source, sink->input_hash, &sink->counts, p->parts.data));
+  return bd_workshop_plan_move(&sink->workshop, sink->output, bd_base_name(draft), bd_base_name(receipt));
+}
+
+bd_status bd_sink_finish(bd_sink *sink, const bd_source *source) {
+  if (sink->output->kind == BD_TO_STREAM) return BD_OK;
+  bd_status status = BD_OK;
+  publisher p = {.sink = sink, .location = {"", 0}};
+  if (source) p.location = (bd_text){source->name, bd_base_name(source->name) - source->name};
+  for (; p.part < bd_part_count(sink); p.part++) BD_TRY(plan_part(&p));
+  if (source) BD_TRY(plan_receipt(&p, source));
+  BD_TRY(bd_workshop_publish(&sink->workshop));
+done:
+  bd_buffer_free(&p.parts);
+  return status;
+}

@@ -1,0 +1,61 @@
+/* Where results go, and in what form. */
+#pragma once
+
+#include "base/dtype.h"
+#include "launch/options.h"
+
+typedef enum { BD_NPY, BD_JSONL, BD_PARQUET } bd_format;
+
+typedef struct {
+  enum { BD_TO_FILE, BD_TO_FOLDER, BD_TO_STREAM } kind; /* a stream is standard output, a pipe or a device */
+  const char *path;
+  bd_format format;
+  bool overwrite;
+  int64_t part_rows; /* input rows in one file */
+
+  /* Of vectors that are stored as numbers, not text; the width is 0 if there are none. */
+  bd_dtype dtype;
+  int64_t width;
+
+  /* A JSON object of scalars: all that changes results. Work is continued only by a job with the same one. */
+  const char *identity;
+} bd_output;
+
+typedef struct {
+  int64_t rows, tokens, truncated, blank, skipped;
+} bd_counts;
+
+void bd_counts_add(bd_counts *total, const bd_counts *more);
+
+/* "rows":3,"tokens":17,... */
+void bd_counts_append(bd_buffer *json, const bd_counts *counts);
+
+/* Results are three runs of bytes. Lines are JSON, one for each record; they leave out what is in the vectors. */
+enum { BD_LINES, BD_VECTORS, BD_ERRORS, BD_STREAMS };
+
+/* What a chunk, or a whole file, comes to. A row gives one record, or one for each window, or none if skipped. */
+typedef struct {
+  bd_counts counts;
+  int64_t records;
+  int64_t bytes[BD_STREAMS];
+  bool informative_lines; /* some line holds more than its row number */
+} bd_yield;
+
+static inline int64_t bd_yield_bytes(const bd_yield *yield) {
+  return yield->bytes[BD_LINES] + yield->bytes[BD_VECTORS] + yield->bytes[BD_ERRORS];
+}
+
+/* Fills in all but the width and the identity. Touches no file. */
+bd_status bd_output_choose(bd_arena *arena, const bd_options *options, bool launched, bd_output *out);
+
+/* Finds what can be known to fail before the model loads. */
+bd_status bd_output_check(const bd_output *output, const bd_source *sources, int source_count);
+
+/* Fails unless `path` could be written now, and is none of the sources. */
+bd_status bd_check_writable(const char *path, const bd_source *sources, int source_count);
+
+/* "npy" */
+const char *bd_format_name(bd_format format);
+
+/* Fails with the first setting that differs. */
+bd_status bd_same_identity(bd_text stored, const char *identity);

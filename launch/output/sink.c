@@ -1,0 +1,176 @@
+#include "launch/output/sink.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *const bd_stream_endings[BD_STREAMS] = {"lines", "vectors", "errors"};
+
+bd_status bd_part_path(bd_path path, const bd_sink *sink, int64_t part, const char *ending) {
+  return bd_path_printf(path, "%s/part-%" PRId64 ".%s", sink->workshop.path, part, ending);
+}
+
+static bd_yield *last_part(const bd_sink *sink) { return bd_part(sink, bd_part_count(sink) - 1); }
+
+/* Vectors start after room for the .npy header, which stays zeros until the file is whole. */
+static int64_t end_of(const bd_sink *sink, int stream) {
+  return last_part(sink)->bytes[stream] + (stream == BD_VECTORS ? BD_NPY_HEADER_BYTES : 0);
+}
+
+static void close_files(bd_sink *sink) {
+  for (int stream = 0; stream < BD_STREAMS; stream++) {
+    if (sink->files[stream] >= 0) close(sink->files[stream]);
+    sink->files[stream] = -1;
+  }
+}
+
+static bd_status start_part(bd_sink *sink) {
+  close_files(sink);
+  bd_buffer_append(&sink->parts, &(bd_yield){0}, sizeof(bd_yield));
+  BD_CHECK(bd_buffer_status(&sink->parts));
+  for (int stream = 0; stream < BD_STREAMS; stream++) {
+    bd_path path;
+    BD_CHECK(bd_part_path(path, sink, bd_part_count(sink) - 1, bd_stream_endings[stream]));
+    sink->files[stream] = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (sink->files[stream] < 0) return bd_fail_on("write", path);
+  }
+  return BD_OK;
+}
+
+/* Drops whatever lies past the finished chunks, and leaves each file ready for the next. */
+static bd_status trim_part(bd_sink *sink) {
+  for (int stream = 0; stream < BD_STREAMS; stream++)
+    BD_CHECK(bd_truncate(sink->files[stream], sink->target, end_of(sink, stream)));
+  return BD_OK;
+}
+
+static bool part_is_full(const bd_sink *sink) { return last_part(sink)->counts.rows == sink->output->part_rows; }
+
+static void count(bd_sink *sink, const bd_yield *yield, uint64_t input_hash) {
+  bd_yield *part = last_part(sink);
+  bd_counts_add(&sink->counts, &yield->counts);
+  bd_counts_add(&part->counts, &yield->counts);
+  part->records += yield->records;
+  part->informative_lines |= yield->informative_lines;
+  for (int stream = 0; stream < BD_STREAMS; stream++) part->bytes[stream] += yield->bytes[stream];
+  sink->input_hash = input_hash;
+}
+
+static bool output_is_intact(const bd_sink *sink, const bd_journal_entry *entry, bd_buffer *bytes) {
+  bytes->size = 0;
+  for (int stream = 0; stream < BD_STREAMS; stream++) {
+    struct stat file;
+    const int64_t size = entry->yield.bytes[stream];
+    if (size && (fstat(sink->files[stream], &file) || file.st_size - end_of(sink, stream) < size)) return false;
+    char *to = bd_buffer_reserve(bytes, size);
+    if (!to || bd_read_at(sink->files[stream], sink->target, to, size, end_of(sink, stream)) != BD_OK) return false;
+    bytes->size += size;
+  }
+  return bd_hash_yield(&entry->yield, bytes->data) == entry->output_hash;
+}
+
+/* Sets `*input_changed`, without failing, if the journal's rows are not the reader's. */
+static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
+  bd_status status = BD_OK;
+  bd_buffer bytes = {0};
+  for (bd_journal_entry entry; bd_journal_next(&sink->journal, &entry);) {
+    if (part_is_full(sink)) BD_TRY(trim_part(sink));
+    if (part_is_full(sink)) BD_TRY(start_part(sink));
+    if (!output_is_intact(sink, &entry, &bytes)) {
+      bd_notice("%s is damaged from row %" PRId64 ", so the work is redone from there", sink->workshop.path,
+                sink->counts.rows);
+      break;
+    }
+    int64_t rows;
+    bytes.size = 0;
+    BD_TRY(bd_reader_next(reader, INT64_MAX, entry.yield.counts.rows, &bytes, &rows));
+    *input_changed = rows != entry.yield.counts.rows || bd_reader_hash(reader) != entry.input_hash;
+    if (*input_changed) {
+      bd_set_error("the input has changed within rows %" PRId64 " to %" PRId64, sink->counts.rows,
+                   sink->counts.rows + entry.yield.counts.rows - 1);
+      break;
+    }
+    count(sink, &entry.yield, entry.input_hash);
+  }
+done:
+  bd_buffer_free(&bytes);
+  return status;
+}
+
+static bd_status start_afresh(bd_sink *sink) {
+  sink->parts.size = 0;
+  sink->counts = (bd_counts){0};
+  close_files(sink);
+  BD_CHECK(bd_journal_restart(&sink->journal, sink->output->identity));
+  BD_CHECK(bd_workshop_clear(&sink->workshop));
+  BD_CHECK(start_part(sink));
+  return trim_part(sink);
+}
+
+static bd_status resume(bd_sink *sink, bd_reader *reader, bool *reread) {
+  bd_text identity;
+  bd_journal_entry first;
+  BD_CHECK(bd_journal_open(&sink->journal, sink->workshop.lock, sink->workshop.path, &identity));
+  if (!identity.size) return start_afresh(sink);
+  if (bd_same_identity(identity, sink->output->identity) == BD_OK) {
+    BD_CHECK(start_part(sink));
+    BD_CHECK(replay(sink, reader, reread));
+    if (!*reread) {
+      BD_CHECK(bd_journal_continue(&sink->journal));
+      return trim_part(sink);
+    }
+  } else if (!bd_journal_next(&sink->journal, &first)) {
+    return start_afresh(sink);
+  }
+  if (sink->output->overwrite) return start_afresh(sink);
+  return bd_fail(BD_ERR_USAGE, "cannot continue the work in %s: %s; --overwrite starts again", sink->workshop.path,
+                 bd_error());
+}
+
+bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *target, bd_reader *reader, bool *reread) {
+  *sink = (bd_sink){.output = output, .workshop.lock = -1, .files = {-1, -1, -1}, .input_hash = bd_reader_hash(reader)};
+  *reread = false;
+  const bool is_standard_output = strcmp(target, "-") == 0;
+  BD_CHECK(bd_path_printf(sink->target, "%s", is_standard_output ? "standard output" : target));
+  if (output->kind == BD_TO_STREAM) {
+    sink->files[BD_LINES] = is_standard_output ? dup(STDOUT_FILENO) : open(target, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return sink->files[BD_LINES] < 0 ? bd_fail_on("write", sink->target) : BD_OK;
+  }
+  BD_CHECK(bd_workshop_open(&sink->workshop, output, target));
+  const bd_status status = resume(sink, reader, reread);
+  if (status != BD_OK) bd_workshop_close(&sink->workshop, true);
+  BD_CHECK(status);
+  return bd_may_create(output, target);
+}
+
+/* A stream has nothing beside it, so its skipped rows are reported as they come. */
+static bd_status write_to_stream(bd_sink *sink, const bd_yield *yield, const char *bytes) {
+  const char *error = bytes + yield->bytes[BD_LINES], *end = error + yield->bytes[BD_ERRORS];
+  for (const char *stop; (stop = memchr(error, '\n', end - error)); error = stop + 1)
+    bd_notice("skipped %.*s", (int)(stop - error), error);
+  bd_counts_add(&sink->counts, &yield->counts);
+  return bd_write(sink->files[BD_LINES], sink->target, bytes, yield->bytes[BD_LINES]);
+}
+
+bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes, uint64_t input_hash) {
+  if (sink->output->kind == BD_TO_STREAM) return write_to_stream(sink, yield, bytes);
+  if (part_is_full(sink)) {
+    BD_CHECK(start_part(sink));
+    BD_CHECK(trim_part(sink));
+  }
+  const char *next = bytes;
+  for (int stream = 0; stream < BD_STREAMS; next += yield->bytes[stream++])
+    BD_CHECK(bd_write(sink->files[stream], sink->target, next, yield->bytes[stream]));
+  BD_CHECK(bd_journal_append(&sink->journal, &(bd_journal_entry){*yield, input_hash, bd_hash_yield(yield, bytes)}));
+  count(sink, yield, input_hash);
+  return BD_OK;
+}
+
+void bd_sink_close(bd_sink *sink) {
+  close_files(sink);
+  bd_journal_close(&sink->journal);
+  bd_workshop_close(&sink->workshop, sink->counts.rows > 0);
+  bd_buffer_free(&sink->parts);
+}

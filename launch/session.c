@@ -1,0 +1,65 @@
+#include "launch/session.h"
+
+#include <unistd.h>
+
+#include "kernels/cuda/module.h"
+
+static bool same_as_rank_0(const bd_group *group, uint64_t value) {
+  uint64_t first = value;
+  bd_broadcast(group, 0, &first, sizeof first);
+  return first == value;
+}
+
+bd_status bd_require_same(const bd_group *group, uint64_t value, const char *what) {
+  return bd_agree(group,
+                  same_as_rank_0(group, value) ? BD_OK : bd_fail(BD_ERR_MODEL, "%s differs from rank 0's", what));
+}
+
+static bd_status find_gpus(const bd_session *session, const bd_cuda_module **cuda) {
+  const char *device = session->options.device;
+  *cuda = NULL;
+  if (bd_chose(device, "cpu") || bd_chose(device, "reference")) return BD_OK;
+  bd_status status = bd_cuda_find(cuda);
+  if (status == BD_OK && !*cuda && bd_chose(device, "cuda"))
+    status = bd_fail(BD_ERR_DEVICE, "--device cuda: no GPU is visible");
+  BD_CHECK(bd_agree(&session->world, status));
+  if (!same_as_rank_0(&session->world, *cuda != NULL))
+    status = bd_fail(BD_ERR_DEVICE, "%s; --device cpu runs all ranks on CPUs",
+                     *cuda ? "this rank has a GPU, but rank 0 has none" : "this rank has no GPU, but rank 0 has one");
+  return bd_agree(&session->world, status);
+}
+
+static bd_status choose_dtype(bd_session *session) {
+  const bd_backend *backend = session->backend;
+  /* Processors that disagree on their fastest type all have fp32. */
+  const bool agreed = bd_require_same(&session->world, backend->default_dtype, "the dtype") == BD_OK;
+  session->dtype = agreed ? backend->default_dtype : BD_F32;
+  for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
+    if (bd_chose(session->options.dtype, bd_dtype_name(dtype))) session->dtype = dtype;
+  if (backend->dtypes >> session->dtype & 1) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "the %s back end (%s) cannot run in %s; --dtype auto and fp32 work", backend->name,
+                 backend->description, bd_dtype_name(session->dtype));
+}
+
+/* An equal share of the host's memory. */
+static size_t host_memory_per_rank(const bd_group *world) {
+  bd_group host = bd_group_on_host(world);
+  const size_t share = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / host.size;
+  bd_group_free(&host);
+  return share;
+}
+
+bd_status bd_session_open_backend(bd_session *session) {
+  const bd_cuda_module *cuda;
+  BD_CHECK(find_gpus(session, &cuda));
+  if (cuda) {
+    BD_CHECK(cuda->open(&session->world, &session->backend));
+  } else if (bd_chose(session->options.device, "reference")) {
+    BD_CHECK(bd_reference_open(&session->backend));
+  } else {
+    BD_CHECK(bd_agree(&session->world, bd_cpu_open(session->threads, &session->backend)));
+  }
+  const size_t gpu_memory = session->backend->memory_bytes;
+  session->rank_memory = gpu_memory ? gpu_memory : host_memory_per_rank(&session->world);
+  return bd_agree(&session->world, choose_dtype(session));
+}

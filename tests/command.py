@@ -1,0 +1,73 @@
+"""Runs the built command, alone or under mpirun."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("BD_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "bert_dist"
+SAMPLE_DATA = ROOT.parent / "shared" / "data"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BERT_BASE = "google-bert/bert-base-uncased"
+
+# Tests start more ranks than a small machine has cores, and may run as root.
+MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
+
+
+def environment(extra=None):
+    return os.environ | MPI_SETTINGS | (extra or {})
+
+
+def command_line(*arguments, ranks=None, prefix=()):
+    """With `ranks` None there is no launcher. `prefix` wraps each rank."""
+    launcher = ["mpirun", "-np", ranks] if ranks else []
+    return [str(word) for word in (*launcher, *prefix, PROGRAM, *arguments)]
+
+
+def attempt(*arguments, ranks=None, prefix=(), env=None, timeout=300, **more):
+    if "input" not in more:
+        more.setdefault("stdin", subprocess.DEVNULL)
+    line = command_line(*arguments, ranks=ranks, prefix=prefix)
+    return subprocess.run(line, capture_output=True, text=True, env=environment(env), timeout=timeout, **more)
+
+
+def run(*arguments, **settings):
+    result = attempt(*arguments, **settings)
+    assert result.returncode == 0, f"{result.args}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
+    return result
+
+
+def refusal(*arguments, code=1, **settings):
+    """The one line with which the command fails."""
+    result = attempt(*arguments, **settings)
+    assert result.returncode == code, f"{result.args} gave {result.returncode}\n{result.stderr}"
+    lines = result.stderr.splitlines()
+    assert len(lines) == 1, result.stderr
+    assert lines[0].startswith("bert_dist: ")
+    return lines[0]
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def rows(*arguments, **settings):
+    """The JSON lines on standard output."""
+    return json_lines(run(*arguments, **settings).stdout)
+
+
+def write_rows(path, records):
+    """Texts or objects, as JSON lines."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps({"text": r} if isinstance(r, str) else r) + "\n" for r in records))
+    return path
+
+
+def texts(*items):
+    return [word for item in items for word in ("--text", item)]
