@@ -73,8 +73,7 @@ static int find(bd_seen_fields seen, const char *name) {
   return exact != ABSENT ? exact : alike;
 }
 
-/* Adds the fields that exist to the last error. */
-static bd_status list_fields(bd_seen_fields seen) {
+bd_status bd_list_fields(bd_seen_fields seen) {
   bool readable = true;
   for (int i = 0; i < bd_min(seen.count, LISTED_NAMES); i++) {
     const bool valid = bd_utf8_is_valid(text_of(seen.fields[i].name));
@@ -101,7 +100,7 @@ static bd_status use_named(const char *path, bd_seen_fields seen, const char *op
     bd_set_error("%s has no field \"%s\" for %s", path, name, option);
   else
     return BD_OK;
-  return list_fields(seen);
+  return bd_list_fields(seen);
 }
 
 /* Each rule applies only where those before it found nothing. */
@@ -119,7 +118,7 @@ static bd_status find_text(const char *path, bd_seen_fields seen, int id, bd_row
   layout->fields[BD_TEXT_FIELD] = use(seen, column, usual_text_names[0], "");
   if (column >= 0 || needs_none) return BD_OK;
   bd_set_error("%s: cannot tell which field is the text; give --text-field", path);
-  return list_fields(seen);
+  return bd_list_fields(seen);
 }
 
 static bd_status keep(bd_arena *arena, const char *path, bd_seen_fields seen, bd_text given, bd_row_layout *layout) {

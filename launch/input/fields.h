@@ -21,6 +21,9 @@ typedef struct {
 /* Whether this is a usual name of a text or an id, or one that an option gives. */
 bool bd_is_expected_name(const bd_input_options *options, bd_text name);
 
+/* Adds the fields that exist to the last error, and fails. */
+bd_status bd_list_fields(bd_seen_fields seen);
+
 /* Sets the layout's fields. Where nothing was seen, the options are taken on trust. */
 bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_options *options, bd_seen_fields seen,
                            bd_row_layout *layout);

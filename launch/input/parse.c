@@ -27,6 +27,7 @@ bd_status bd_check_encoding(const bd_row_parser *parser, bd_text text) {
 
 static bd_status parse_row(bd_row_parser *parser, const bd_raw_row *raw, bd_row *row) {
   if (parser->layout.syntax == BD_ROWS_JSON) return bd_parse_json_row(parser, raw->bytes, row);
+  if (parser->layout.syntax == BD_ROWS_TABLE) return bd_parse_table_row(parser, raw, row);
   row->text = raw->bytes;
   return bd_check_encoding(parser, row->text);
 }
@@ -59,5 +60,6 @@ bd_status bd_parse_chunk(bd_arena *arena, bd_text chunk, const bd_input_options 
 done:
   bd_arena_free(&parser.scratch);
   bd_buffer_free(&parser.fields);
+  bd_cells_free(&parser.cells);
   return status;
 }

@@ -2,7 +2,7 @@
  * that names no place if the row is bad. */
 #pragma once
 
-#include "launch/input/chunk.h"
+#include "launch/input/cells.h"
 #include "launch/input/input.h"
 
 typedef struct {
@@ -11,9 +11,11 @@ typedef struct {
   bd_row_layout layout;
   bd_arena scratch; /* lasts for one row */
   bd_buffer fields; /* of the row in hand; whole members only, also when it is bad */
+  bd_cells cells;
 } bd_row_parser;
 
 bd_status bd_parse_json_row(bd_row_parser *parser, bd_text bytes, bd_row *row);
+bd_status bd_parse_table_row(bd_row_parser *parser, const bd_raw_row *raw, bd_row *row);
 
 /* Appends ,"key": to the row's fields. */
 void bd_begin_field(bd_row_parser *parser, const bd_used_field *field);

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "launch/input/start.h"
+#include "launch/input/table_shape.h"
 
 struct bd_reader {
   const bd_source *sources;
@@ -33,6 +34,7 @@ static bd_status create(bd_reader initial, bd_reader **out) {
 bd_status bd_reader_open(const bd_source *sources, int count, const bd_input_options *options, bd_reader **out) {
   *out = NULL;
   if (options->format) BD_CHECK(bd_input_format_named(options->format, &(const bd_input_format *){NULL}));
+  BD_CHECK(bd_header_option(options, &(int64_t){0}));
   if (options->encoding) BD_CHECK(bd_encoding_check(options->encoding));
   return create((bd_reader){.sources = sources, .count = count, .options = options}, out);
 }

@@ -178,9 +178,11 @@ static bd_status start_converting(bd_input_stream *stream, const char *encoding)
   return convert(stream, false, &stream->window);
 }
 
+const char *bd_source_label(const char *path) { return strcmp(path, "-") == 0 ? "standard input" : path; }
+
 bd_status bd_input_stream_open(bd_input_stream *stream, const char *path, const char *encoding) {
   const bool is_stdin = strcmp(path, "-") == 0;
-  *stream = (bd_input_stream){.path = is_stdin ? "standard input" : path};
+  *stream = (bd_input_stream){.path = bd_source_label(path)};
   stream->descriptor = is_stdin ? STDIN_FILENO : TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
   if (stream->descriptor < 0) return bd_fail(BD_ERR_IO, "cannot read %s: %s", path, strerror(errno));
   stream->owns_descriptor = !is_stdin;

@@ -30,6 +30,9 @@ typedef struct {
   double parquet_share;
 } bd_input_stream;
 
+/* What messages call the source. */
+const char *bd_source_label(const char *path);
+
 bd_status bd_encoding_check(const char *encoding);
 
 /* A byte-order mark wins over `encoding`, which may be NULL. What is not valid in the encoding becomes the byte 0xFF,

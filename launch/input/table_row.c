@@ -1,0 +1,46 @@
+/* One row of CSV or TSV. Every cell is a string, so an id keeps its leading zeros. */
+#include "base/json.h"
+#include "launch/input/bytes.h"
+#include "launch/input/parse.h"
+
+static bd_status add_field(bd_row_parser *parser, const bd_used_field *field) {
+  if (field->column < 0) return BD_OK;
+  const bd_text cell = parser->cells.cells[field->column];
+  BD_CHECK(bd_check_encoding(parser, cell));
+  bd_begin_field(parser, field);
+  bd_json_append_string(&parser->fields, cell);
+  return BD_OK;
+}
+
+static bd_status refuse(const bd_row_parser *parser, const bd_raw_row *raw) {
+  if (raw->quotes == BD_ROW_BROKEN_QUOTE)
+    return bd_fail(BD_ERR_INPUT, "a quoted cell is not closed, or has a quote inside that is not doubled");
+  if (raw->quotes == BD_ROW_AMBIGUOUS_QUOTE)
+    return bd_fail(BD_ERR_INPUT,
+                   "a quote opens here and closes on a later line, yet those lines are also rows on their own; "
+                   "give --input-format tsv-raw if quotes are part of the text, or else tsv-quoted");
+  const int count = parser->cells.count, columns = parser->layout.columns, lines = bd_count_byte(raw->bytes, '\n') + 1;
+  bd_set_error("the row has %d column%s, but the table has %d", count, count == 1 ? "" : "s", columns);
+  if (lines > 1)
+    bd_set_error("%s; its quotes take in %d lines", bd_error(), lines);
+  else if (columns == 1)
+    bd_set_error("%s; if each line is one text, give --input-format text", bd_error());
+  return BD_ERR_INPUT;
+}
+
+bd_status bd_parse_table_row(bd_row_parser *parser, const bd_raw_row *raw, bd_row *row) {
+  const bd_row_layout *layout = &parser->layout;
+  const bd_used_field *id = &layout->fields[BD_ID_FIELD];
+  const int text_column = layout->fields[BD_TEXT_FIELD].column;
+  BD_CHECK(bd_cells_split(&parser->cells, layout, raw));
+  if (parser->cells.count != layout->columns || (raw->quotes != BD_ROW_PLAIN && raw->quotes != BD_ROW_QUOTED)) {
+    /* Only the first cell is surely in its place. */
+    if (id->column == 0 && text_column != 0 && !memchr(parser->cells.cells[0].data, '"', parser->cells.cells[0].size))
+      BD_CHECK(add_field(parser, id));
+    return refuse(parser, raw);
+  }
+  for (int i = BD_ID_FIELD; i < layout->field_count; i++) BD_CHECK(add_field(parser, &layout->fields[i]));
+  row->text = parser->cells.cells[text_column];
+  BD_CHECK(bd_check_encoding(parser, row->text));
+  return raw->quotes == BD_ROW_QUOTED ? bd_retain(parser, row->text, &row->text) : BD_OK;
+}
