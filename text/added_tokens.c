@@ -4,7 +4,7 @@ static bd_status normalize_into_arena(const bd_normalizer *normalizer, bd_arena 
   bd_status status = BD_OK;
   bd_buffer normalized = {0};
   char *copy;
-  BD_TRY(bd_normalizer_apply(normalizer, *text, &normalized));
+  BD_TRY(bd_normalizer_apply(normalizer, *text, &normalized, NULL));
   BD_TRY(BD_NEW(arena, copy, normalized.size + 1));
   *text = (bd_text){memcpy(copy, normalized.data, normalized.size), normalized.size};
 done:
@@ -40,8 +40,8 @@ static size_t next_candidate(const bd_added_set *set, const char *text, size_t a
   return at;
 }
 
-bool bd_added_next(const bd_added_set *set, bd_text text, size_t until, bd_added_cursor *cursor, bd_text *before,
-                   int32_t *id) {
+bool bd_added_next(const bd_added_set *set, bd_text text, size_t until, bd_added_cursor *cursor,
+                   bd_added_match *found) {
   while (set->longest && cursor->searched < until) {
     size_t begin = cursor->searched = next_candidate(set, text.data, cursor->searched, until);
     if (begin == until) break;
@@ -53,15 +53,15 @@ bool bd_added_next(const bd_added_set *set, bd_text text, size_t until, bd_added
 
     const bd_added_token *token = &set->tokens[match->value];
     if (token->single_word && (bd_class_at(text, begin - 1) | bd_class_at(text, end)) & BD_CHAR_WORD) continue;
-    *before = (bd_text){text.data + cursor->taken, bd_max(begin, cursor->taken) - cursor->taken};
+    bd_text before = (bd_text){text.data + cursor->taken, bd_max(begin, cursor->taken) - cursor->taken};
     if (token->lstrip) {
-      before->size = bd_skip_spaces_back(*before, before->size);
-      begin = cursor->taken + before->size;
+      before.size = bd_skip_spaces_back(before, before.size);
+      begin = cursor->taken + before.size;
     }
     if (token->rstrip) end = bd_skip_spaces(text, bd_max(end, cursor->taken));
     if (begin >= end) continue; /* It is all spaces, and the previous token took them. */
     cursor->taken = end;
-    *id = token->id;
+    *found = (bd_added_match){before, {text.data + begin, end - begin}, token->id};
     return true;
   }
   return false;

@@ -32,6 +32,11 @@ typedef struct {
   size_t taken; /* what comes before has gone to a token or to the next stage */
 } bd_added_cursor;
 
-/* Finds the next token that starts before `until`, gives the text between `taken` and it, and takes both. */
-bool bd_added_next(const bd_added_set *set, bd_text text, size_t until, bd_added_cursor *cursor, bd_text *before,
-                   int32_t *id);
+typedef struct {
+  bd_text before; /* from `taken` to the token */
+  bd_text source; /* with the spaces that the token takes */
+  int32_t id;
+} bd_added_match;
+
+/* Finds the next token that starts before `until`, and takes it and the text before it. */
+bool bd_added_next(const bd_added_set *set, bd_text text, size_t until, bd_added_cursor *cursor, bd_added_match *found);

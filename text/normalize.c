@@ -14,6 +14,8 @@ enum {
 
 typedef struct {
   const bd_normalizer *steps;
+  bd_trace *trace;       /* or NULL */
+  const char *character; /* of the text, that is being written */
   char *end;
   char *marks; /* where the run of combining characters that ends the output starts, or NULL */
   int last_class;
@@ -38,12 +40,20 @@ static void sort_marks(char *marks, size_t size) {
 }
 
 static void end_marks(writer *w) {
+  if (w->trace) bd_trace_end_marks(w->trace);
   if (!w->marks) return;
   if (w->disordered) sort_marks(w->marks, w->end - w->marks);
-  *w = (writer){.steps = w->steps, .end = w->end};
+  w->marks = NULL;
+  w->last_class = 0;
+  w->disordered = false;
 }
 
-static void write_plain(writer *w, int32_t code) { w->end += utf8proc_encode_char(code, (uint8_t *)w->end); }
+static void advance(writer *w, size_t size) {
+  w->end += size;
+  if (w->trace) bd_trace_write(w->trace, w->character, size);
+}
+
+static void write_plain(writer *w, int32_t code) { advance(w, utf8proc_encode_char(code, (uint8_t *)w->end)); }
 
 static void write_lower_case(writer *w, int32_t code, bool wanted, void (*next_step)(writer *, int32_t)) {
   const bool changes = wanted && bd_char_classes[code] & BD_CHAR_CAPITAL;
@@ -74,12 +84,18 @@ static void write_letter(writer *w, int32_t code) {
   ptrdiff_t count = 1;
   if (bd_char_classes[code] & BD_CHAR_DECOMPOSES)
     count = utf8proc_decompose_char(code, parts, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
-  for (ptrdiff_t i = 0; i < count; i++) write_part(w, parts[i]);
+  for (ptrdiff_t i = 0; i < count; i++) {
+    const char *start = w->end;
+    write_part(w, parts[i]);
+    if (w->trace && bd_char_classes[parts[i]] & BD_CHAR_COMBINES)
+      bd_trace_mark(w->trace, w->character, w->end - start, combining_class(parts[i]), i == 0);
+  }
 }
 
 static void write_space(writer *w) {
   end_marks(w);
-  *w->end++ = ' ';
+  *w->end = ' ';
+  advance(w, 1);
 }
 
 static void write_character(writer *w, int32_t code) {
@@ -116,20 +132,23 @@ static size_t copy_printable_ascii(const char *from, size_t size, char *to, bool
   return done;
 }
 
-bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out) {
+bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace) {
   /* Twice the room, for sort_marks. */
-  writer w = {.steps = normalizer, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
+  writer w = {.steps = normalizer, .trace = trace, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
   if (!w.end) return bd_buffer_status(out);
   for (const char *at = text.data, *end = at + text.size; at < end;) {
     const size_t size = copy_printable_ascii(at, end - at, w.end, normalizer->lowercase_first || normalizer->lowercase);
+    if (trace) bd_trace_copy(trace, at, size);
     at += size;
     w.end += size;
-    while (at < end && !is_printable_ascii(*at))
+    while (at < end && !is_printable_ascii(*at)) {
+      w.character = at;
       write_lower_case(&w, bd_utf8_next(&at), normalizer->lowercase_first, write_character);
+    }
     end_marks(&w);
   }
   out->size = w.end - out->data;
-  return BD_OK;
+  return trace ? bd_trace_status(trace) : BD_OK;
 }
 
 size_t bd_normalizer_next_seam(bd_text text, size_t offset) {

@@ -1,7 +1,7 @@
 /* BertNormalizer. */
 #pragma once
 
-#include "base/buffer.h"
+#include "text/trace.h"
 
 /* The steps, in the order in which they apply. */
 typedef struct {
@@ -9,8 +9,8 @@ typedef struct {
   bool clean_text, pad_ideographs, strip_accents, lowercase;
 } bd_normalizer;
 
-/* Appends to `out`. */
-bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out);
+/* Appends to `out`. `trace` may be NULL. */
+bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace);
 
 /* The first place, from `offset` on, that follows no white space and where normalising each side alone gives the same
  * as normalising the whole. The end of the text is always one. */

@@ -7,6 +7,8 @@ enum {
   SMALLEST_WINDOW = 32,
 };
 
+static const int64_t NO_LIMIT = INT64_MAX / 2 / WINDOW_BYTES_PER_TOKEN; /* whose window does not overflow */
+
 /* A segment is the text between two raw added tokens. */
 typedef struct {
   const bd_tokenizer *tokenizer;
@@ -38,20 +40,20 @@ static size_t settled_size(const bd_added_set *added, bd_text start) {
 static bd_status extend_segment(encoder *e, bd_text raw, bool complete) {
   const bd_normalizer *normalizer = &e->tokenizer->normalizer;
   const bd_added_set *added = &e->tokenizer->normalized_tokens[normalizer->lowercase_first];
-  BD_CHECK(bd_normalizer_apply(normalizer, raw, e->segment));
+  BD_CHECK(bd_normalizer_apply(normalizer, raw, e->segment, e->ids.trace));
   const bd_text text = {e->segment->data, e->segment->size};
   const size_t settled = complete ? text.size : settled_size(added, text);
 
   bd_added_cursor *cursor = &e->in_segment;
-  bd_text before;
-  for (int32_t id; !bd_ids_overflowed(&e->ids) && bd_added_next(added, text, settled, cursor, &before, &id);) {
-    encode_words(e, before, true);
-    bd_ids_push(&e->ids, id);
+  for (bd_added_match found; !bd_ids_overflowed(&e->ids) && bd_added_next(added, text, settled, cursor, &found);) {
+    encode_words(e, found.before, true);
+    bd_ids_push(&e->ids, found.id, found.source);
   }
   if (cursor->taken < settled)
     cursor->taken += encode_words(e, (bd_text){text.data + cursor->taken, settled - cursor->taken}, complete);
   if (complete) {
     e->segment->size = 0;
+    if (e->ids.trace) e->ids.trace->origins.size = 0;
     *cursor = (bd_added_cursor){0};
   }
   return BD_OK;
@@ -67,10 +69,9 @@ static bd_status encode_text(encoder *e, bd_text text) {
   bd_added_cursor cursor = {0};
   for (size_t end = 0; end < text.size && !bd_ids_overflowed(&e->ids);) {
     end = bd_normalizer_next_seam(text, cursor.taken + window_size(e));
-    bd_text before;
-    for (int32_t id; bd_added_next(&e->tokenizer->raw_tokens, text, end, &cursor, &before, &id);) {
-      BD_CHECK(extend_segment(e, before, true));
-      bd_ids_push(&e->ids, id);
+    for (bd_added_match found; bd_added_next(&e->tokenizer->raw_tokens, text, end, &cursor, &found);) {
+      BD_CHECK(extend_segment(e, found.before, true));
+      bd_ids_push(&e->ids, found.id, found.source);
       if (bd_ids_overflowed(&e->ids)) return BD_OK;
     }
     if (cursor.taken >= end) continue;
@@ -97,9 +98,26 @@ bd_status bd_tokenize(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *sc
   return BD_OK;
 }
 
+bd_status bd_tokenize_spans(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, bd_buffer *spans) {
+  if (text.size > INT32_MAX) return bd_fail(BD_ERR_INPUT, "a text of %zu bytes is too long for offsets", text.size);
+  BD_CHECK(bd_utf8_check(text));
+
+  bd_status status = BD_OK;
+  scratch->size = 0;
+  bd_trace trace = {text, scratch, spans, .earlier_bytes = spans->size};
+  encoder e = {tokenizer, scratch, .ids = {.room = NO_LIMIT, .trace = &trace}};
+  BD_TRY(encode_text(&e, text));
+  BD_TRY(bd_trace_finish(&trace));
+done:
+  bd_trace_free(&trace);
+  return status;
+}
+
 void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer) { tokenizer->normalizer.lowercase_first = true; }
 
 int bd_tokenizer_special_count(const bd_tokenizer *tokenizer) { return tokenizer->template.count; }
+
+int bd_tokenizer_leading_count(const bd_tokenizer *tokenizer) { return tokenizer->template.leading; }
 
 int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer) { return tokenizer->size; }
 

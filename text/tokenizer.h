@@ -24,8 +24,19 @@ void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer);
 bd_status bd_tokenize(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, int32_t *ids, int limit,
                       int *count, bool *truncated);
 
+typedef struct {
+  int32_t id, start, end; /* characters (code points) of the original text */
+} bd_span;
+
+/* Appends a bd_span for every token of the text to `spans`, with no special tokens added and no limit. Fails as
+ * bd_tokenize does, and on a text of 2 GiB or more. */
+bd_status bd_tokenize_spans(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, bd_buffer *spans);
+
 /* How many tokens the template adds around one text. */
 int bd_tokenizer_special_count(const bd_tokenizer *tokenizer);
+
+/* How many of the template's special tokens come before the text. */
+int bd_tokenizer_leading_count(const bd_tokenizer *tokenizer);
 
 /* One more than the largest id that bd_tokenize can give. */
 int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer);

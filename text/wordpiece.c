@@ -39,7 +39,7 @@ static bool push_pieces(const bd_wordpiece *model, bd_text text, size_t size, bd
     const bd_lexicon_slot *piece =
         bd_lexicon_longest(pieces, (bd_text){text.data + done, text.size - done}, size - done);
     if (!piece) return false;
-    bd_ids_push(ids, piece->value);
+    bd_ids_push(ids, piece->value, (bd_text){text.data + done, piece->size});
     done += piece->size;
   }
   return true;
@@ -49,5 +49,5 @@ void bd_wordpiece_encode(const bd_wordpiece *model, bd_text text, size_t size, b
   const int64_t before = ids->count;
   if (!has_more_characters(text.data, size, model->longest_word) && push_pieces(model, text, size, ids)) return;
   ids->count = before;
-  bd_ids_push(ids, model->unknown);
+  bd_ids_push(ids, model->unknown, (bd_text){text.data, size});
 }

@@ -1,6 +1,7 @@
-/* tokenizer_driver FOLDER LIMIT [lower|time] < texts > ids
- * Each text comes after its size, a uint32. The output is int32: the tokenizer's size and mask id, then for each text
- * whether it was cut, its count and its ids. With `time` it prints the best of several passes instead. */
+/* tokenizer_driver FOLDER LIMIT [lower] [spans] [time] < texts > ids
+ * Each text comes after its size, a uint32. The output is int32: the tokenizer's size, mask id and leading count, then
+ * for each text whether it was cut, its count and its ids; or with `spans`, its count and each token's id, start and
+ * end. With `time` it prints the best of several passes instead. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,15 +14,35 @@ enum { TIMED_PASSES = 15 };
 
 typedef struct {
   bd_tokenizer *tokenizer;
-  bd_buffer input, scratch;
+  bd_buffer input, scratch, spans;
   int32_t *ids;
   int limit;
+  bool lower, with_spans, timed;
 } driver;
 
 static bd_status read_input(bd_buffer *input) {
   char block[1 << 16];
   for (size_t size; (size = fread(block, 1, sizeof block, stdin));) bd_buffer_append(input, block, size);
   return bd_buffer_status(input);
+}
+
+static bd_status write_ids(driver *d, bd_text text, FILE *out, int *count) {
+  bool truncated;
+  BD_CHECK(bd_tokenize(d->tokenizer, text, &d->scratch, d->ids, d->limit, count, &truncated));
+  if (!out) return BD_OK;
+  fwrite((int32_t[]){truncated, *count}, sizeof(int32_t), 2, out);
+  fwrite(d->ids, sizeof(int32_t), *count, out);
+  return BD_OK;
+}
+
+static bd_status write_spans(driver *d, bd_text text, FILE *out, int *count) {
+  d->spans.size = 0;
+  BD_CHECK(bd_tokenize_spans(d->tokenizer, text, &d->scratch, &d->spans));
+  *count = d->spans.size / sizeof(bd_span);
+  if (!out) return BD_OK;
+  fwrite(count, sizeof *count, 1, out);
+  if (*count) fwrite(d->spans.data, sizeof(bd_span), *count, out);
+  return BD_OK;
 }
 
 /* `out` may be NULL. */
@@ -31,13 +52,9 @@ static bd_status tokenize_all(driver *d, FILE *out, int64_t *tokens) {
   for (size_t at = 0; at < d->input.size; at += sizeof size + size) {
     memcpy(&size, d->input.data + at, sizeof size);
     int count;
-    bool truncated;
     const bd_text text = {d->input.data + at + sizeof size, size};
-    BD_CHECK(bd_tokenize(d->tokenizer, text, &d->scratch, d->ids, d->limit, &count, &truncated));
+    BD_CHECK((d->with_spans ? write_spans : write_ids)(d, text, out, &count));
     *tokens += count;
-    if (!out) continue;
-    fwrite((int32_t[]){truncated, count}, sizeof(int32_t), 2, out);
-    fwrite(d->ids, sizeof(int32_t), count, out);
   }
   return BD_OK;
 }
@@ -54,13 +71,15 @@ static bd_status print_times(driver *d, double open_seconds) {
   return BD_OK;
 }
 
-static bd_status run(driver *d, const char *folder, const char *mode) {
+static bd_status run(driver *d, const char *folder) {
   BD_CHECK(read_input(&d->input));
   const double start = bd_now();
   BD_CHECK(bd_tokenizer_open(folder, &d->tokenizer));
-  if (strcmp(mode, "time") == 0) return print_times(d, bd_now() - start);
-  if (strcmp(mode, "lower") == 0) bd_tokenizer_force_lower_case(d->tokenizer);
-  fwrite((int32_t[]){bd_tokenizer_size(d->tokenizer), bd_tokenizer_mask_id(d->tokenizer)}, sizeof(int32_t), 2, stdout);
+  if (d->timed) return print_times(d, bd_now() - start);
+  if (d->lower) bd_tokenizer_force_lower_case(d->tokenizer);
+  const int32_t facts[] = {bd_tokenizer_size(d->tokenizer), bd_tokenizer_mask_id(d->tokenizer),
+                           bd_tokenizer_leading_count(d->tokenizer)};
+  fwrite(facts, sizeof facts, 1, stdout);
   int64_t tokens;
   return tokenize_all(d, stdout, &tokens);
 }
@@ -68,12 +87,18 @@ static bd_status run(driver *d, const char *folder, const char *mode) {
 int main(int argc, char **argv) {
   if (argc < 3) return 2;
   driver d = {.limit = (int)strtol(argv[2], NULL, 10)};
+  for (int i = 3; i < argc; i++) {
+    d.lower |= strcmp(argv[i], "lower") == 0;
+    d.with_spans |= strcmp(argv[i], "spans") == 0;
+    d.timed |= strcmp(argv[i], "time") == 0;
+  }
   d.ids = malloc(d.limit * sizeof *d.ids);
-  const bd_status status = d.ids ? run(&d, argv[1], argc > 3 ? argv[3] : "") : bd_fail(BD_ERR_MEMORY, "out of memory");
+  const bd_status status = d.ids ? run(&d, argv[1]) : bd_fail(BD_ERR_MEMORY, "out of memory");
   if (status != BD_OK) fprintf(stderr, "%s\n", bd_error());
   bd_tokenizer_close(d.tokenizer);
   bd_buffer_free(&d.input);
   bd_buffer_free(&d.scratch);
+  bd_buffer_free(&d.spans);
   free(d.ids);
   return status != BD_OK;
 }

@@ -1,4 +1,4 @@
-"""Token ids against transformers' AutoTokenizer."""
+"""Token ids and offsets against transformers' AutoTokenizer."""
 
 import array
 import csv
@@ -19,6 +19,7 @@ UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
 MODELS = [UNCASED, CASED, "google-bert/bert-base-multilingual-cased", "sentence-transformers/all-MiniLM-L6-v2"]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
 NO_LIMIT = 1 << 20
+IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
 
 
 @functools.cache
@@ -38,18 +39,33 @@ def load_reference(folder, lower=False):
 
 
 def run_driver(folder, texts, limit, lower=False):
-    """Gives the tokenizer's size, its mask id, and (ids, whether they were cut) for each text."""
+    """Gives the tokenizer's size, its mask id, its leading count, and (ids, whether they were cut) for each text."""
     numbers = iter(array.array("i", call_driver(folder, texts, limit, "lower" if lower else "")))
-    size, mask = next(numbers), next(numbers)
-    return size, mask, [(list(itertools.islice(numbers, next(numbers))), bool(cut)) for cut in numbers]
+    size, mask, leading = itertools.islice(numbers, 3)
+    return size, mask, leading, [(list(itertools.islice(numbers, next(numbers))), bool(cut)) for cut in numbers]
+
+
+def run_spans(folder, texts, lower=False):
+    """Gives a list of (id, start, end) for each text."""
+    numbers = iter(array.array("i", call_driver(folder, texts, 0, "spans", "lower" if lower else ""))[3:])
+    return [list(itertools.islice(zip(numbers, numbers, numbers, strict=True), count)) for count in numbers]
+
+
+def assert_same_spans(reference, folder, texts, lower):
+    want = reference(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False, **IDS_ALONE)
+    rows = zip(texts, run_spans(folder, texts, lower), want.input_ids, want.offset_mapping, strict=True)
+    for text, got, ids, offsets in rows:
+        assert got == [(id, *offset) for id, offset in zip(ids, offsets, strict=True)], ascii(text)
 
 
 def assert_same(folder, texts, limits=(), lower=False):
     reference = load_reference(folder, lower)
-    whole = reference(texts, return_attention_mask=False, return_token_type_ids=False, verbose=False).input_ids
-    size, mask, rows = run_driver(folder, texts, NO_LIMIT, lower)
+    whole = reference(texts, verbose=False, **IDS_ALONE).input_ids
+    size, mask, leading, rows = run_driver(folder, texts, NO_LIMIT, lower)
     assert size == max(reference.get_vocab().values()) + 1
     assert mask == (-1 if reference.mask_token_id is None else reference.mask_token_id)
+    assert leading == reference("a").sequence_ids().index(0)
+    assert_same_spans(reference, folder, texts, lower)
     for text, got, want in zip(texts, rows, whole, strict=True):
         assert got == (want, False), ascii(text)
     for limit in limits:
@@ -125,7 +141,14 @@ def test_lines_of_ten_megabytes():
     want = load_reference(download(UNCASED))(
         [f"{short} pot" for short in lines.values()], truncation=True, max_length=12
     )
-    assert [ids for ids, _ in run_driver(download(UNCASED), texts, 12)[2]] == want.input_ids
+    assert [ids for ids, _ in run_driver(download(UNCASED), texts, 12)[-1]] == want.input_ids
+
+
+@pytest.mark.parametrize("unit", ["z", " ", "\u0301\u0323", "\u302e\U0001d165", "téa" + " " * 96, "[SEP]" + "\0" * 95])
+def test_spans_in_lines_of_ten_megabytes(unit):
+    text = unit * (10_000_000 // len(unit.encode())) + " pot"
+    pot = load_reference(download(UNCASED)).convert_tokens_to_ids("pot")
+    assert run_spans(download(UNCASED), [text])[0][-1] == (pot, len(text) - 3, len(text))
 
 
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

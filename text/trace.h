@@ -1,0 +1,38 @@
+/* Follows characters through the normaliser, to give each token its place in the original text. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Set the first four members, and zero the rest. */
+typedef struct {
+  bd_text text;             /* the original, of at most INT32_MAX bytes */
+  const bd_buffer *segment; /* the normaliser's output */
+  bd_buffer *spans;
+  size_t earlier_bytes; /* in `spans`, which are not this text's */
+
+  bd_buffer origins;      /* int32_t for each byte of the segment: where its character starts in the text */
+  bd_buffer marks, leads; /* the open run of combining marks, and the origins of those that lead a decomposition */
+} bd_trace;
+
+/* The segment has gained a byte for each of these bytes of the text. */
+void bd_trace_copy(bd_trace *trace, const char *from, size_t size);
+
+/* The segment has gained `size` bytes for this one character of the text. */
+void bd_trace_write(bd_trace *trace, const char *character, size_t size);
+
+/* The last `size` bytes were a combining mark: none, if it was dropped. */
+void bd_trace_mark(bd_trace *trace, const char *character, size_t size, int combining_class, bool leads);
+
+/* The run of marks has ended, and is in canonical order. */
+void bd_trace_end_marks(bd_trace *trace);
+
+/* Whether memory has held out. Check it between normalising and bd_trace_token. */
+bd_status bd_trace_status(const bd_trace *trace);
+
+/* Sets token `index` and forgets those after it. `source` is in the segment or, while that is empty, in the text. */
+void bd_trace_token(bd_trace *trace, int64_t index, int32_t id, bd_text source);
+
+/* Turns the spans' bytes into characters. */
+bd_status bd_trace_finish(bd_trace *trace);
+
+void bd_trace_free(bd_trace *trace);
