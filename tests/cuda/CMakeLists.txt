@@ -14,3 +14,5 @@ if(TARGET bd_cuda_sources)
     "$<$<COMPILE_LANGUAGE:CXX>:-Wno-unknown-pragmas;-fvisibility=hidden;-fno-sanitize=all;-fsanitize=alignment;-fsanitize-undefined-trap-on-error>")
   add_dependencies(tests bert_dist_cuda_emulated)
 endif()
+
+bd_python_test(cuda)

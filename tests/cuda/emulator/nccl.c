@@ -117,7 +117,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  if (emulated_fault("stuck-abort")) hang();
+  if (emulated_fault("silent-peer")) hang();
   return leave(comm);
 }
 
@@ -156,7 +156,7 @@ static ncclResult_t exchange(ncclComm_t comm, cudaStream_t stream, char *to, con
   RULE(on_gpu(from, count * size) && on_gpu(to, count * size * (gather ? comm->size : 1)),
        "a collective's buffers lie within allocations");
   RULE(comm->all->ranks[comm->rank].card == current_card(), "a communicator is used on its own GPU");
-  comm->cut_off = emulated_fault("silent-peer") || emulated_fault("lost-peer") || emulated_fault("stuck-abort");
+  comm->cut_off = emulated_fault("silent-peer") || emulated_fault("lost-peer");
   if (comm->cut_off) {
     stall_stream(stream);
     return ncclSuccess;

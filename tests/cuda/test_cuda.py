@@ -1,0 +1,205 @@
+"""The CUDA back end against the reference: on the emulator, and on a real GPU where there is one."""
+
+import functools
+import math
+import random
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from command import BUILD, attempt, json_lines, rows, run, texts
+
+EMULATOR = BUILD / "libbert_dist_cuda_emulated.so"
+HAS_GPU = (BUILD / "libbert_dist_cuda.so").exists() and any(Path("/dev").glob("nvidia[0-9]*"))
+
+needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="built without CUDA's headers")
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU, or a build without CUDA")
+each_tp = pytest.mark.parametrize("tp", [1, 2, 3, 4])
+each_dtype = pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
+
+# Relative. A logit's rounding error is its probability's relative error.
+SCORE_TOLERANCE = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 5e-2}
+
+
+def emulated(*capabilities, **more):
+    return {
+        "BERT_DIST_CUDA_MODULE": str(EMULATOR),
+        "BD_EMULATED_GPUS": ",".join(map(str, capabilities)),
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(capabilities)))),
+    } | more
+
+
+each_machine = pytest.mark.parametrize(
+    ("env", "model"),
+    [
+        pytest.param(emulated(90, 80), "random:tiny", id="emulated", marks=needs_emulator),
+        pytest.param({}, "random:tiny", id="gpu-tiny", marks=needs_gpu),
+        pytest.param({}, "random:mini", id="gpu-mini", marks=needs_gpu),
+    ],
+)
+
+
+def sentence(seed, words):
+    choose = random.Random(seed).choice
+    return " ".join(choose("abcdefghijklmnopqrstuvwxyz") for _ in range(words))
+
+
+# Several batches, of different sizes.
+EMBED = ("embed", "--max-batch-tokens", 256, *texts(*(sentence(n, n) for n in (1, 126, 14, 15, 63, 100, 2, 30, 3, 4))))
+FILL_MASK = ("fill-mask", *texts("[MASK]", f"{sentence(1, 70)} [MASK] {sentence(2, 9)} [MASK]", "a [MASK] day"))
+
+
+@functools.cache
+def reference(*arguments):
+    return rows(*arguments, "--device", "reference")
+
+
+def assert_same_rankings(got, want, dtype):
+    """`want` has more tokens for each mask, since rounding may swap those that are nearly as likely."""
+    assert [len(row["masks"]) for row in got] == [len(row["masks"]) for row in want]
+    close = functools.partial(pytest.approx, rel=SCORE_TOLERANCE[dtype], abs=0)
+    for got_row, want_row in zip(got, want, strict=True):
+        for best, longer in zip(got_row["masks"], want_row["masks"], strict=True):
+            scores = {token["token_id"]: token["score"] for token in longer}
+            assert len({token["token_id"] for token in best}) == 5
+            assert [token["score"] for token in best] == close([token["score"] for token in longer[:5]])
+            assert [token["score"] for token in best] == close([scores[token["token_id"]] for token in best])
+
+
+def assert_doctor_passes(tp, **settings):
+    report = run("doctor", "--device", "cuda", "--tp", tp, ranks=tp, **settings).stdout
+    assert re.search(r"^[1-9]\d* checks passed and 0 failed", report, re.MULTILINE), report
+    assert ("NCCL" in report) == (tp > 1)
+
+
+@needs_emulator
+@pytest.mark.parametrize(("tp", "cards"), [(1, [90]), (1, [80]), (2, [90, 80]), (3, [86]), (4, [80, 90])])
+def test_doctor_on_the_emulator(tp, cards):
+    assert_doctor_passes(tp, env=emulated(*cards))
+
+
+@needs_gpu
+@each_tp
+def test_doctor_on_a_gpu(tp):
+    assert_doctor_passes(tp)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("tool", "tp"), [("memcheck", 1), ("racecheck", 1), ("synccheck", 1), ("memcheck", 3)])
+def test_doctor_under_compute_sanitizer(tool, tp):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("no compute-sanitizer")
+    # NCCL probes for features with calls that may fail. Ours are all checked by the command itself.
+    prefix = ("compute-sanitizer", "--tool", tool, "--error-exitcode", 9, "--report-api-errors", "no")
+    assert_doctor_passes(tp, prefix=prefix, env={"BERT_DIST_NCCL_TIMEOUT": "900"}, timeout=1800)
+
+
+@each_machine
+@each_tp
+@each_dtype
+def test_embed(env, model, tp, dtype):
+    want = [row["embedding"] for row in reference(*EMBED, "--model", model)]
+    got = rows(*EMBED, "--model", model, "--device", "cuda", "--tp", tp, "--dtype", dtype, ranks=tp, env=env)
+    pairs = list(zip((row["embedding"] for row in got), want, strict=True))
+    if dtype == "fp32":
+        assert max(abs(x - y) for a, b in pairs for x, y in zip(a, b, strict=True)) <= 1e-5
+    else:
+        cosines = [1 - math.dist(a, b) ** 2 / 2 for a, b in pairs]  # of unit vectors
+        assert min(cosines) >= 0.9995
+        assert sum(cosines) / len(cosines) >= 0.9999
+
+
+@each_machine
+@each_tp
+@each_dtype
+def test_fill_mask(env, model, tp, dtype):
+    got = rows(*FILL_MASK, "--model", model, "--device", "cuda", "--tp", tp, "--dtype", dtype, ranks=tp, env=env)
+    assert_same_rankings(got, reference(*FILL_MASK, "--model", model, "--top-k", 50), dtype)
+
+
+@each_machine
+def test_more_masks_than_one_chunk_of_logits(env, model):
+    job = ("fill-mask", "--model", model, "--max-batch-tokens", 2048)
+    job += tuple(texts(*(f"{sentence(n, 1)} {'[MASK] ' * 115}" for n in range(9))))
+    got = rows(*job, "--device", "cuda", "--dtype", "fp32", env=env)
+    assert_same_rankings(got, reference(*job, "--top-k", 10), "fp32")
+
+
+@each_machine
+def test_results_repeat_bit_for_bit(env, model):
+    first, second = (rows(*EMBED, "--model", model, "--device", "cuda", "--tp", 3, ranks=3, env=env) for _ in range(2))
+    assert first == second
+
+
+# As under `srun --gpus-per-task=1`.
+OWN_GPU_ONLY = ("sh", "-c", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0" "$@"')
+ONE_ROW = ("embed", "--model", "random:tiny", "--quiet", "--text", "a")
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("env", "prefix", "cards", "notice"),
+    [
+        pytest.param(emulated(80, 80, 80), (), [0, 1], None, id="a card each"),
+        pytest.param(emulated(80), (), [0, 0], "2 ranks share 1 GPU", id="one card"),
+        pytest.param(emulated(80, 80), (), [0, 1, 0], "3 ranks share 2 GPUs", id="too few cards"),
+        pytest.param(emulated(75, 80, 80), (), [1, 2], None, id="an old card among them"),
+        pytest.param(emulated(80, 80), OWN_GPU_ONLY, [0, 1], None, id="each sees only a device 0"),
+    ],
+)
+def test_choice_of_gpu(env, prefix, cards, notice):
+    result = run("doctor", "--tp", len(cards), "--dtype", "fp32", ranks=len(cards), prefix=prefix, env=env)
+    assert re.findall(r"Emulated GPU (\d)", result.stdout) == [str(card) for card in cards]
+    assert re.findall(r"(\d+ ranks share \d+ GPUs?), which is slow", result.stderr) == ([notice] if notice else [])
+
+
+@needs_emulator
+@pytest.mark.parametrize("level", ["VERSION", "INFO"])
+def test_nccl_logs_stay_off_standard_output(level):
+    result = run(*ONE_ROW, "--tp", 2, ranks=2, env=emulated(80, 80, NCCL_DEBUG=level))
+    assert len(json_lines(result.stdout)) == 1
+    assert "NCCL version" in result.stderr
+
+
+@needs_emulator
+def test_replicas_never_start_nccl():
+    result = run(*ONE_ROW, "--tp", 1, ranks=2, env=emulated(80, 80, NCCL_DEBUG="INFO"))
+    assert "NCCL" not in result.stderr
+
+
+def fault(name, **more):
+    return emulated(80, 80, BD_EMULATED_FAULT=name, **more)
+
+
+SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("env", "prefix", "message"),
+    [
+        pytest.param(emulated(75), (), "compute capability 7.5", id="old card"),
+        pytest.param(fault("old-driver"), (), "driver supports CUDA 11.4", id="old driver"),
+        pytest.param(fault("full-memory"), (), "out of GPU memory", id="full memory"),
+        pytest.param(fault("small-shm"), (), "rank 1 on .*/dev/shm.*--shm-size", id="small /dev/shm"),
+        pytest.param(fault("absent-peer", **SOON), OWN_GPU_ONLY, "did not connect.*--gpus-per-node", id="no set-up"),
+        pytest.param(fault("lost-peer"), (), "rank . on .*Connection closed", id="lost peer"),
+        pytest.param(fault("silent-peer", **SOON), (), "waited 2 s for the other ranks", id="silence, stuck abort"),
+        pytest.param(emulated(80, BERT_DIST_NCCL_TIMEOUT="soon"), (), 'TIMEOUT is "soon"', id="bad timeout"),
+        pytest.param(emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "cannot load the CUDA module", id="bad module"),
+        pytest.param(emulated(80, CUDA_VISIBLE_DEVICES=""), (), "no GPU is visible", id="hidden cards"),
+    ],
+)
+def test_a_failure_ends_the_job_and_names_its_cause(env, prefix, message):
+    env = env | {"OMPI_MCA_odls_base_sigkill_timeout": "0"}  # mpirun otherwise lingers for two seconds
+    result = attempt(*ONE_ROW, "--device", "cuda", "--tp", 2, ranks=2, prefix=prefix, env=env, timeout=60)
+    assert result.returncode in (1, 2), result.stderr
+    assert re.search(f"^bert_dist: .*{message}", result.stderr, re.MULTILINE), result.stderr
+    assert not result.stdout
+
+
+@pytest.mark.skipif(HAS_GPU or not (BUILD / "libbert_dist_cuda.so").exists(), reason="needs the module and no GPU")
+def test_the_real_module_loads_and_finds_no_gpu():
+    result = attempt(*ONE_ROW, "--device", "cuda", env={"BERT_DIST_CUDA_MODULE": str(BUILD / "libbert_dist_cuda.so")})
+    assert "no GPU is visible" in result.stderr
