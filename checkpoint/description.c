@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "checkpoint/sentence_model.h"
 
-enum { MAX_LAYERS = 1 << 10, MAX_TABLE_ROWS = 1 << 24 /* a float holds every token id exactly */ };
+enum { MAX_LAYERS = 1 << 10 };
 
 static void refuse_other_models(bd_settings *s) {
   if (!bd_settings_get(s, "model_type", BD_JSON_STRING))
@@ -48,9 +48,9 @@ static bd_status read_config(const bd_folder *folder, const char *part, bd_confi
   c->hidden = bd_settings_size(&s, "hidden_size", 768, BD_MAX_WIDTH);
   c->heads = bd_settings_size(&s, "num_attention_heads", 12, BD_MAX_WIDTH);
   c->inner = bd_settings_size(&s, "intermediate_size", 3072, BD_MAX_WIDTH);
-  c->vocabulary = bd_settings_size(&s, "vocab_size", 30522, MAX_TABLE_ROWS);
-  c->positions = bd_settings_size(&s, "max_position_embeddings", 512, MAX_TABLE_ROWS);
-  c->token_types = bd_settings_size(&s, "type_vocab_size", 2, MAX_TABLE_ROWS);
+  c->vocabulary = bd_settings_size(&s, "vocab_size", 30522, BD_MAX_IDS);
+  c->positions = bd_settings_size(&s, "max_position_embeddings", 512, BD_MAX_IDS);
+  c->token_types = bd_settings_size(&s, "type_vocab_size", 2, BD_MAX_IDS);
   c->tied_embeddings = bd_settings_flag(&s, "tie_word_embeddings", true);
   c->activation = bd_settings_choose(&s, "hidden_act", bd_settings_string(&s, "hidden_act", "gelu"), activations);
   if (c->hidden % c->heads)

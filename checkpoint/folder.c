@@ -10,7 +10,7 @@ bd_status bd_folder_open(bd_arena *arena, const char *path, bd_folder *out) {
   struct stat info;
   if (stat(path, &info))
     return errno == ENOENT ? bd_fail(BD_ERR_MODEL, "%s: no such folder exists", path)
-                           : bd_fail(BD_ERR_IO, "cannot open the folder %s: %s", path, strerror(errno));
+                           : bd_fail_on("open the folder", path);
   if (!S_ISDIR(info.st_mode)) return bd_fail(BD_ERR_MODEL, "%s is a file: name the folder that holds the model", path);
   int size = (int)strlen(path);
   while (size > 1 && path[size - 1] == '/') size--;

@@ -2,7 +2,7 @@
  * reads a folder is also the list of what to download. */
 #pragma once
 
-#include "checkpoint/settings.h"
+#include "base/settings.h"
 
 typedef struct {
   bd_arena *arena; /* holds the paths, and all that is read */

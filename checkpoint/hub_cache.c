@@ -16,28 +16,27 @@ enum { LARGE_BYTES = 10000000 };
 /* Unlike bd_file_exists, false for a link whose blob was deleted: that file can be fetched again. */
 static bool is_there(const char *path) { return access(path, F_OK) == 0; }
 
-static bd_status cannot_write(const char *path) {
-  return bd_fail(BD_ERR_IO, "cannot write %s: %s (HF_HUB_CACHE chooses another cache)", path, strerror(errno));
+static bd_status with_advice(bd_status status) {
+  return status == BD_OK ? BD_OK : bd_fail(status, "%s (HF_HUB_CACHE chooses another cache)", bd_error());
 }
 
-static bd_status make_parents(bd_arena *arena, const char *path) {
-  for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    const char *parent;
-    BD_CHECK(bd_arena_printf(arena, &parent, "%.*s", (int)(slash - path), path));
-    if (!is_there(parent) && mkdir(parent, 0777) && errno != EEXIST) return cannot_write(parent);
-  }
-  return BD_OK;
+static bd_status cannot_write(const char *path) { return with_advice(bd_fail_on("write", path)); }
+
+static bd_status make_parents(const char *path) {
+  bd_path parent;
+  BD_CHECK(bd_path_printf(parent, "%.*s", (int)(bd_base_name(path) - path), path));
+  return with_advice(bd_make_folders(parent));
 }
 
-static bd_status create(bd_arena *arena, const char *path, int flags, int *descriptor) {
-  BD_CHECK(make_parents(arena, path));
+static bd_status create(const char *path, int flags, int *descriptor) {
+  BD_CHECK(make_parents(path));
   *descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
   return *descriptor < 0 ? cannot_write(path) : BD_OK;
 }
 
-/* A file that gets its final name only when it is whole. */
+/* A file that gets its final name only when it is whole. Unlike bd_file_replace, it may have rival writers. */
 typedef struct {
-  const char *path;
+  bd_path path;
   int descriptor;
 } draft;
 
@@ -46,10 +45,9 @@ typedef struct {
 static bd_status draft_open(const bd_hub_cache *cache, const char *name, bool locked, draft *out) {
   char host[HOST_NAME_MAX + 1] = "";
   if (!locked) gethostname(host, sizeof host - 1);
-  BD_CHECK(bd_arena_printf(cache->arena, &out->path, "%s/blobs/%s.%s%d.incomplete", cache->folder, name, host,
-                           locked ? 0 : getpid()));
+  BD_CHECK(bd_path_printf(out->path, "%s/blobs/%s.%s%d.incomplete", cache->folder, name, host, locked ? 0 : getpid()));
   unlink(out->path);
-  return create(cache->arena, out->path, O_EXCL | O_APPEND, &out->descriptor);
+  return create(out->path, O_EXCL | O_APPEND, &out->descriptor);
 }
 
 /* Keeps the file as `path` if `status` is BD_OK, and removes it otherwise. */
@@ -64,14 +62,14 @@ bd_status bd_hub_cache_open(bd_arena *arena, const char *root, const char *model
                             bd_hub_cache *out) {
   *out = (bd_hub_cache){.arena = arena};
   const int owner = (int)strcspn(model, "/");
-  const char *name, *ref;
-  BD_CHECK(bd_arena_printf(arena, &name, "models--%.*s%s%s", owner, model, model[owner] ? "--" : "",
-                           model[owner] ? model + owner + 1 : ""));
+  bd_path name, ref;
+  BD_CHECK(bd_path_printf(name, "models--%.*s%s%s", owner, model, model[owner] ? "--" : "",
+                          model[owner] ? model + owner + 1 : ""));
   BD_CHECK(bd_arena_printf(arena, &out->folder, "%s/%s", root, name));
   BD_CHECK(bd_arena_printf(arena, &out->locks, "%s/.locks/%s", root, name));
   if (bd_is_commit(revision)) return bd_hub_cache_choose(out, revision);
 
-  BD_CHECK(bd_arena_printf(arena, &ref, "%s/refs/%s", out->folder, revision));
+  BD_CHECK(bd_path_printf(ref, "%s/refs/%s", out->folder, revision));
   if (!is_there(ref)) return BD_OK;
   bd_text text;
   const char *commit;
@@ -82,9 +80,9 @@ bd_status bd_hub_cache_open(bd_arena *arena, const char *root, const char *model
 
 bd_status bd_hub_cache_choose(bd_hub_cache *cache, const char *commit) {
   cache->commit = commit;
-  const char *path;
+  bd_path path;
   const bd_json *tree;
-  BD_CHECK(bd_arena_printf(cache->arena, &path, "%s/trees/%s.json", cache->folder, commit));
+  BD_CHECK(bd_path_printf(path, "%s/trees/%s.json", cache->folder, commit));
   if (is_there(path) && bd_json_read(cache->arena, path, &tree) == BD_OK) {
     const bd_json *version = bd_json_member(tree, "format_version");
     if (version && version->number == 1) cache->tree = bd_json_member(tree, "files");
@@ -92,14 +90,14 @@ bd_status bd_hub_cache_choose(bd_hub_cache *cache, const char *commit) {
   return bd_arena_printf(cache->arena, &cache->snapshot, "%s/snapshots/%s", cache->folder, commit);
 }
 
-static bd_status absence_mark(const bd_hub_cache *cache, const char *name, const char **out) {
-  return bd_arena_printf(cache->arena, out, "%s/.no_exist/%s/%s", cache->folder, cache->commit, name);
+static bd_status absence_mark(const bd_hub_cache *cache, const char *name, bd_path out) {
+  return bd_path_printf(out, "%s/.no_exist/%s/%s", cache->folder, cache->commit, name);
 }
 
 bd_status bd_hub_cache_look(const bd_hub_cache *cache, const char *name, bd_file_state *out) {
-  const char *link, *mark;
-  BD_CHECK(bd_arena_printf(cache->arena, &link, "%s/%s", cache->snapshot, name));
-  BD_CHECK(absence_mark(cache, name, &mark));
+  bd_path link, mark;
+  BD_CHECK(bd_path_printf(link, "%s/%s", cache->snapshot, name));
+  BD_CHECK(absence_mark(cache, name, mark));
   if (is_there(link))
     *out = BD_FILE_CACHED;
   else if (bd_file_exists(link) || bd_json_member(cache->tree, name))
@@ -117,13 +115,14 @@ static bool wait_for_lock(int lock, const char *name, const bd_hub_file *file) {
 }
 
 static bd_status link_blob(const bd_hub_cache *cache, const char *name, const char *etag) {
-  const char *link, *target;
-  BD_CHECK(bd_arena_printf(cache->arena, &link, "%s/%s", cache->snapshot, name));
+  bd_path link;
+  const char *target;
+  BD_CHECK(bd_path_printf(link, "%s/%s", cache->snapshot, name));
   if (is_there(link)) return BD_OK;
   BD_CHECK(bd_arena_printf(cache->arena, &target, "../../blobs/%s", etag));
   for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
     BD_CHECK(bd_arena_printf(cache->arena, &target, "../%s", target));
-  BD_CHECK(make_parents(cache->arena, link));
+  BD_CHECK(make_parents(link));
   if (bd_file_exists(link) && !is_there(link)) unlink(link);
   return symlink(target, link) && errno != EEXIST ? cannot_write(link) : BD_OK;
 }
@@ -131,11 +130,11 @@ static bd_status link_blob(const bd_hub_cache *cache, const char *name, const ch
 bd_status bd_hub_cache_add(const bd_hub_cache *cache, bd_hub_client *client, const char *name,
                            const bd_hub_file *file) {
   bd_status status = BD_OK;
-  const char *lock_path, *blob;
+  bd_path lock_path, blob;
   int lock;
-  BD_CHECK(bd_arena_printf(cache->arena, &lock_path, "%s/%s.lock", cache->locks, file->etag));
-  BD_CHECK(bd_arena_printf(cache->arena, &blob, "%s/blobs/%s", cache->folder, file->etag));
-  BD_CHECK(create(cache->arena, lock_path, 0, &lock));
+  BD_CHECK(bd_path_printf(lock_path, "%s/%s.lock", cache->locks, file->etag));
+  BD_CHECK(bd_path_printf(blob, "%s/blobs/%s", cache->folder, file->etag));
+  BD_CHECK(create(lock_path, 0, &lock));
   const bool locked = wait_for_lock(lock, name, file);
   if (!is_there(blob)) {
     draft download;
@@ -151,16 +150,15 @@ done:
 }
 
 void bd_hub_cache_note_absence(const bd_hub_cache *cache, const char *name) {
-  const char *mark;
+  bd_path mark;
   int descriptor;
-  if (absence_mark(cache, name, &mark) == BD_OK && create(cache->arena, mark, 0, &descriptor) == BD_OK)
-    close(descriptor);
+  if (absence_mark(cache, name, mark) == BD_OK && create(mark, 0, &descriptor) == BD_OK) close(descriptor);
 }
 
 void bd_hub_cache_note_revision(const bd_hub_cache *cache, const char *revision) {
-  const char *path;
+  bd_path path;
   draft ref;
-  if (bd_arena_printf(cache->arena, &path, "%s/refs/%s", cache->folder, revision) == BD_OK &&
-      make_parents(cache->arena, path) == BD_OK && draft_open(cache, "ref", false, &ref) == BD_OK)
+  if (bd_path_printf(path, "%s/refs/%s", cache->folder, revision) == BD_OK && make_parents(path) == BD_OK &&
+      draft_open(cache, "ref", false, &ref) == BD_OK)
     draft_close(&ref, bd_write(ref.descriptor, ref.path, cache->commit, strlen(cache->commit)), path);
 }

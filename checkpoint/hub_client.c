@@ -1,7 +1,6 @@
 #include "checkpoint/hub_client.h"
 
 #include <curl/curl.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -203,7 +202,7 @@ bd_status bd_hub_download(bd_hub_client *client, const bd_hub_file *file, int de
   do {
     got = request(client->curl, file->url, &to);
     if (got.result == CURLE_RANGE_ERROR) { /* This server cannot continue a file. */
-      if (ftruncate(descriptor, 0)) return bd_fail(BD_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+      BD_CHECK(bd_truncate(descriptor, path, 0));
       to.received = 0;
       got = request(client->curl, file->url, &to);
     }

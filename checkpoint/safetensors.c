@@ -1,16 +1,14 @@
 #include "checkpoint/safetensors.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "checkpoint/settings.h"
+#include "base/settings.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
 
@@ -54,15 +52,13 @@ static bd_status read_header(bd_arena *arena, const bd_safetensors *file, int64_
 
 /* A list of whole numbers, each small enough for a double to hold exactly. */
 static bd_status read_counts(bd_arena *arena, bd_settings *entry, const char *key, const int64_t **out, size_t *count) {
-  const bd_json *list = bd_settings_get(entry, key, BD_JSON_ARRAY);
-  if (!list) bd_settings_fail(entry, "%s is missing", key);
+  const bd_json *list = bd_settings_require(entry, key, BD_JSON_ARRAY);
   int64_t *values;
-  BD_CHECK(BD_NEW(arena, values, list ? list->count : 0));
+  BD_CHECK(BD_NEW(arena, values, list->count));
   *out = values;
   *count = 0;
   BD_JSON_EACH (item, list) {
-    if (item->type == BD_JSON_NUMBER && item->number >= 0 && item->number < 0x1p53 &&
-        item->number == floor(item->number))
+    if (bd_is_whole_number(item, 0, (INT64_C(1) << 53) - 1))
       values[(*count)++] = (int64_t)item->number;
     else
       bd_settings_fail(entry, "%s holds something that is not a possible size", key);
@@ -113,8 +109,7 @@ static bd_status check_places(bd_safetensors *file, int64_t data_start, int64_t 
 
 static bd_status read_contents(bd_arena *arena, bd_safetensors *file) {
   struct stat info;
-  if (file->descriptor < 0 || fstat(file->descriptor, &info))
-    return bd_fail(BD_ERR_IO, "cannot read %s: %s", file->path, strerror(errno));
+  if (file->descriptor < 0 || fstat(file->descriptor, &info)) return bd_fail_on("read", file->path);
   const bd_json *header;
   int64_t data_start;
   BD_CHECK(read_header(arena, file, info.st_size, &header, &data_start));

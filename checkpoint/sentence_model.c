@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/file.h"
+
 /* In the order of bd_pooling. */
 static const bd_choice pooling_names[] = {
     {"cls", BD_POOL_CLS},
@@ -81,8 +83,8 @@ static bd_status read_transformer(const bd_folder *folder, const char *part, bd_
                                               "albert", "xlm-roberta", "xlnet"};
   bd_settings s = {0};
   for (size_t i = 0; i < BD_COUNT(architectures) && !s.root; i++) {
-    const char *file;
-    BD_CHECK(bd_arena_printf(folder->arena, &file, "sentence_%s_config.json", architectures[i]));
+    bd_path file;
+    BD_CHECK(bd_path_printf(file, "sentence_%s_config.json", architectures[i]));
     BD_CHECK(bd_folder_settings(folder, part, file, false, &s));
   }
   out->encoder_part = part;

@@ -4,6 +4,9 @@
 #include "checkpoint/config.h"
 #include "checkpoint/folder.h"
 
+/* No width in a model is larger, so that a few of them side by side fit an int, and a row fits a small buffer. */
+enum { BD_MAX_WIDTH = 1 << 19 };
+
 /* A module's subfolder, and what goes before the names of the tensors there to give its scope. */
 typedef struct {
   const char *part, *prefix;

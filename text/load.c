@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "text/fields.h"
 #include "text/load_added.h"
 #include "text/pipeline.h"
 
@@ -33,118 +32,122 @@ static bool is_one_of(const char *name, const char *const *names) {
   return false;
 }
 
+static bd_status error_in(const char *place, bd_status status) {
+  return status == BD_OK ? BD_OK : bd_fail(status, "%s: %s", place, bd_error());
+}
+
 static bd_status choose_class(loader *l) {
-  const bd_json *class, *model_type;
-  const char *file = "tokenizer_config.json";
-  BD_CHECK(bd_error_in(file, bd_field(l->files.config, "tokenizer_class", BD_JSON_STRING, &class)));
+  bd_settings *source = &l->files.config, *model = &l->files.model_config;
+  const char *class = bd_settings_string(source, "tokenizer_class", NULL);
+  BD_CHECK(source->status);
   if (!class) {
-    file = "config.json";
-    BD_CHECK(bd_error_in(file, bd_field(l->files.model_config, "tokenizer_class", BD_JSON_STRING, &class)));
+    source = model;
+    class = bd_settings_string(source, "tokenizer_class", NULL);
   }
-  BD_CHECK(bd_error_in("config.json", bd_field(l->files.model_config, "model_type", BD_JSON_STRING, &model_type)));
+  const char *model_type = bd_settings_string(model, "model_type", NULL);
+  BD_CHECK(model->status);
 
-  l->bert_class = class ? is_one_of(class->string.data, bert_classes) : model_type || !l->files.tokenizer;
-  if (class && !l->bert_class && !is_one_of(class->string.data, generic_classes))
-    return bd_fail(BD_ERR_MODEL, "%s: tokenizer_class %s is not supported", file, class->string.data);
-  if (class && !l->bert_class && !l->files.tokenizer)
-    return bd_fail(BD_ERR_MODEL, "%s: tokenizer_class %s needs a tokenizer.json", file, class->string.data);
-  if (model_type && !is_one_of(model_type->string.data, bert_model_types))
-    return bd_fail(BD_ERR_MODEL, "config.json: the tokenizer of model_type %s is not supported",
-                   model_type->string.data);
-  return BD_OK;
+  l->bert_class = class ? is_one_of(class, bert_classes) : model_type || !l->files.tokenizer.root;
+  if (class && !l->bert_class) {
+    if (!is_one_of(class, generic_classes)) bd_settings_fail(source, "tokenizer_class %s is not supported", class);
+    if (!l->files.tokenizer.root) bd_settings_fail(source, "tokenizer_class %s needs a tokenizer.json", class);
+    BD_CHECK(source->status);
+  }
+  if (model_type && !is_one_of(model_type, bert_model_types))
+    bd_settings_fail(model, "the tokenizer of model_type %s is not supported", model_type);
+  return model->status;
 }
 
-/* Refuses any value of a string but `supported`. */
-static bd_status expect(const bd_json *object, const char *key, const char *supported) {
-  const bd_json *value;
-  BD_CHECK(bd_field(object, key, BD_JSON_STRING, &value));
-  if (!value || strcmp(value->string.data, supported) == 0) return BD_OK;
-  return bd_fail(BD_ERR_MODEL, "%s %s is not supported, only %s", key, value->string.data, supported);
-}
-
-static bd_status refuse_unsupported_config(const bd_json *config) {
-  bool split_special_tokens = false;
-  BD_CHECK(bd_field_flag(config, "split_special_tokens", &split_special_tokens));
-  if (split_special_tokens) return bd_fail(BD_ERR_MODEL, "split_special_tokens is not supported");
-  const bd_json *code = bd_json_member(config, "auto_map");
+static bd_status refuse_unsupported_config(bd_settings *config) {
+  if (bd_settings_flag(config, "split_special_tokens", false))
+    bd_settings_fail(config, "split_special_tokens is not supported");
+  const bd_json *code = bd_json_member(config->root, "auto_map");
   if (code && (code->type == BD_JSON_ARRAY || bd_json_member(code, "AutoTokenizer")))
-    return bd_fail(BD_ERR_MODEL, "auto_map asks for a tokenizer in the model's own code, which is not supported");
-  return expect(config, "truncation_side", "right");
+    bd_settings_fail(config, "auto_map asks for a tokenizer in the model's own code, which is not supported");
+  bd_settings_expect(config, "truncation_side", "right");
+  return config->status;
 }
 
-static bd_status read_normalizer(const bd_json *settings, const char *lowercase, const char *pad, bd_normalizer *out) {
+static void read_normalizer(bd_settings *settings, const char *lowercase, const char *pad, bd_normalizer *out) {
   *out = (bd_normalizer){.clean_text = true, .pad_ideographs = true, .lowercase = true};
-  BD_CHECK(bd_field_flag(settings, lowercase, &out->lowercase));
-  BD_CHECK(bd_field_flag(settings, pad, &out->pad_ideographs));
+  bd_settings_update_flag(settings, lowercase, &out->lowercase);
+  bd_settings_update_flag(settings, pad, &out->pad_ideographs);
   out->strip_accents = out->lowercase;
-  return bd_field_flag(settings, "strip_accents", &out->strip_accents);
+  bd_settings_update_flag(settings, "strip_accents", &out->strip_accents);
 }
 
 static bd_status read_bert_class(loader *l) {
-  BD_CHECK(bd_error_in("tokenizer_config.json", read_normalizer(l->files.config, "do_lower_case",
-                                                                "tokenize_chinese_chars", &l->tokenizer->normalizer)));
+  read_normalizer(&l->files.config, "do_lower_case", "tokenize_chinese_chars", &l->tokenizer->normalizer);
+  BD_CHECK(l->files.config.status);
   l->wordpiece.prefix = (bd_text){"##", 2};
   l->wordpiece.longest_word = BERT_LONGEST_WORD;
   BD_CHECK(bd_role_read(&l->files, true, BD_UNK, &l->wordpiece.unknown));
   return l->wordpiece.unknown.data ? BD_OK : bd_fail(BD_ERR_MODEL, "BertTokenizer needs an unk_token");
 }
 
-static bd_status expect_stage(const bd_json *stage, const char *supported) {
-  const bd_json *type;
-  BD_CHECK(bd_error_in(stage->key.data, bd_field_required(stage, "type", BD_JSON_STRING, &type)));
-  return bd_error_in(stage->key.data, expect(stage, "type", supported));
+static bd_settings enter_stage(bd_settings *file, const char *key, const char *supported) {
+  bd_settings stage = bd_settings_enter(file, key);
+  if (stage.root) bd_settings_require(&stage, "type", BD_JSON_STRING);
+  bd_settings_expect(&stage, "type", supported);
+  return stage;
 }
 
-static bd_status read_generic_class(loader *l) {
-  const bd_json *root = l->files.tokenizer, *model = bd_json_member(root, "model"), *stage, *value;
-  BD_CHECK(bd_field(root, "normalizer", BD_JSON_OBJECT, &stage));
-  if (stage) {
-    BD_CHECK(expect_stage(stage, "BertNormalizer"));
-    BD_CHECK(read_normalizer(stage, "lowercase", "handle_chinese_chars", &l->tokenizer->normalizer));
-    BD_CHECK(bd_field_flag(stage, "clean_text", &l->tokenizer->normalizer.clean_text));
-  }
-  BD_CHECK(bd_field_required(root, "pre_tokenizer", BD_JSON_OBJECT, &stage));
-  BD_CHECK(expect_stage(stage, "BertPreTokenizer"));
-  BD_CHECK(bd_field(root, "post_processor", BD_JSON_OBJECT, &stage));
-  BD_CHECK(bd_error_in("post_processor", bd_template_read(stage, &l->tokenizer->template)));
+static void read_generic_class(loader *l, bd_settings *file) {
+  bd_settings stage = enter_stage(file, "normalizer", "BertNormalizer");
+  if (stage.root) read_normalizer(&stage, "lowercase", "handle_chinese_chars", &l->tokenizer->normalizer);
+  bd_settings_update_flag(&stage, "clean_text", &l->tokenizer->normalizer.clean_text);
+  bd_settings_leave(file, &stage);
 
-  BD_CHECK(bd_field_required(model, "unk_token", BD_JSON_STRING, &value));
-  l->wordpiece.unknown = value->string;
-  BD_CHECK(bd_field_required(model, "continuing_subword_prefix", BD_JSON_STRING, &value));
-  l->wordpiece.prefix = value->string;
-  BD_CHECK(bd_field_required(model, "max_input_chars_per_word", BD_JSON_NUMBER, &value));
-  if (!(value->number >= 0)) return bd_fail(BD_ERR_MODEL, "max_input_chars_per_word is %g", value->number);
-  l->wordpiece.longest_word = value->number < INT32_MAX ? (size_t)value->number : INT32_MAX;
-  return BD_OK;
+  bd_settings_require(file, "pre_tokenizer", BD_JSON_OBJECT);
+  stage = enter_stage(file, "pre_tokenizer", "BertPreTokenizer");
+  bd_settings_leave(file, &stage);
+
+  stage = bd_settings_enter(file, "post_processor");
+  l->tokenizer->template = bd_template_read(&stage);
+  bd_settings_leave(file, &stage);
+
+  stage = bd_settings_enter(file, "model");
+  l->wordpiece.unknown = bd_settings_require(&stage, "unk_token", BD_JSON_STRING)->string;
+  l->wordpiece.prefix = bd_settings_require(&stage, "continuing_subword_prefix", BD_JSON_STRING)->string;
+  const double longest = bd_settings_require(&stage, "max_input_chars_per_word", BD_JSON_NUMBER)->number;
+  if (longest >= 0)
+    l->wordpiece.longest_word = longest < INT32_MAX ? (size_t)longest : INT32_MAX;
+  else
+    bd_settings_fail(&stage, "max_input_chars_per_word is %g", longest);
+  bd_settings_leave(file, &stage);
 }
 
 /* Older files do not state the model's type. */
-static bd_status expect_wordpiece(const bd_json *model) {
-  BD_CHECK(expect(model, "type", "WordPiece"));
-  const bd_json *vocabulary = bd_json_member(model, "vocab");
-  if (bd_json_member(model, "merges")) return bd_fail(BD_ERR_MODEL, "BPE is not supported, only WordPiece");
+static const bd_json *wordpiece_vocabulary(bd_settings *file) {
+  bd_settings_require(file, "model", BD_JSON_OBJECT);
+  bd_settings model = bd_settings_enter(file, "model");
+  bd_settings_expect(&model, "type", "WordPiece");
+  const bd_json *vocabulary = bd_json_member(model.root, "vocab");
+  if (bd_json_member(model.root, "merges")) bd_settings_fail(&model, "BPE is not supported, only WordPiece");
   if (vocabulary && vocabulary->type == BD_JSON_ARRAY)
-    return bd_fail(BD_ERR_MODEL, "Unigram is not supported, only WordPiece");
-  return BD_OK;
+    bd_settings_fail(&model, "Unigram is not supported, only WordPiece");
+  vocabulary = bd_settings_require(&model, "vocab", BD_JSON_OBJECT);
+  bd_settings_leave(file, &model);
+  return vocabulary;
 }
 
 static bd_status read_tokenizer_json(loader *l) {
-  const bd_json *model, *vocabulary;
-  BD_CHECK(bd_field_required(l->files.tokenizer, "model", BD_JSON_OBJECT, &model));
-  BD_CHECK(bd_error_in("model", expect_wordpiece(model)));
-  BD_CHECK(bd_error_in("model", bd_field_required(model, "vocab", BD_JSON_OBJECT, &vocabulary)));
+  bd_settings *file = &l->files.tokenizer;
+  const bd_json *vocabulary = wordpiece_vocabulary(file);
   bd_token *token;
   BD_CHECK(BD_NEW(l->arena, token, vocabulary->count));
   l->wordpiece.tokens = token;
   l->wordpiece.count = vocabulary->count;
-  BD_JSON_EACH (member, vocabulary) {
-    token->spelling = member->key;
-    BD_CHECK(bd_field_id(member, member->key.data, &token++->id));
-  }
+  BD_JSON_EACH (member, vocabulary)
+    *token++ = (bd_token){member->key, bd_settings_as_id(file, member->key.data, member)};
   /* Of the stored truncation only the side counts, as the default for the config's. */
-  if (!bd_json_member(l->files.config, "truncation_side"))
-    BD_CHECK(bd_error_in("truncation", expect(bd_json_member(l->files.tokenizer, "truncation"), "direction", "Right")));
-  return l->bert_class ? BD_OK : read_generic_class(l);
+  if (!bd_json_member(l->files.config.root, "truncation_side")) {
+    bd_settings truncation = bd_settings_enter(file, "truncation");
+    bd_settings_expect(&truncation, "direction", "Right");
+    bd_settings_leave(file, &truncation);
+  }
+  if (!l->bert_class) read_generic_class(l, file);
+  return file->status;
 }
 
 static bd_status read_vocabulary_lines(loader *l) {
@@ -181,11 +184,11 @@ static bd_status index_spellings(const loader *l, bd_added_list added) {
 static bd_status build(loader *l) {
   bd_tokenizer *t = l->tokenizer;
   BD_CHECK(choose_class(l));
-  BD_CHECK(bd_error_in("tokenizer_config.json", refuse_unsupported_config(l->files.config)));
+  BD_CHECK(refuse_unsupported_config(&l->files.config));
   if (l->bert_class) BD_CHECK(read_bert_class(l));
-  const char *source = l->files.tokenizer ? "tokenizer.json" : "vocab.txt";
-  BD_CHECK(bd_error_in(source, l->files.tokenizer ? read_tokenizer_json(l) : read_vocabulary_lines(l)));
-  BD_CHECK(bd_error_in(source, bd_wordpiece_init(&t->model, l->arena, &l->wordpiece)));
+  const char *source = l->files.tokenizer.root ? "tokenizer.json" : "vocab.txt";
+  BD_CHECK(l->files.tokenizer.root ? read_tokenizer_json(l) : error_in(source, read_vocabulary_lines(l)));
+  BD_CHECK(error_in(source, bd_wordpiece_init(&t->model, l->arena, &l->wordpiece)));
 
   bd_added_list added;
   int32_t role_ids[BD_ROLE_COUNT];
@@ -205,31 +208,29 @@ static bd_status build(loader *l) {
   return index_spellings(l, added);
 }
 
-static bd_status read_json_if_present(loader *l, const char *folder, const char *name, const bd_json **root) {
-  const char *path;
-  BD_CHECK(bd_arena_printf(l->arena, &path, "%s/%s", folder, name));
-  if (!bd_file_exists(path)) return BD_OK;
-  const bd_status status = bd_json_read(l->arena, path, root);
-  if (status != BD_OK) return status == BD_ERR_INPUT ? BD_ERR_MODEL : status;
-  if ((*root)->type == BD_JSON_OBJECT) return BD_OK;
-  return bd_fail(BD_ERR_MODEL, "%s holds %s, not an object", path, bd_json_type_name((*root)->type));
+static bd_status read_if_present(loader *l, const char *folder, const char *name, bd_settings *out) {
+  bd_path path;
+  BD_CHECK(bd_path_printf(path, "%s/%s", folder, name));
+  const bd_status status = bd_settings_read(l->arena, bd_file_exists(path) ? path : NULL, out);
+  out->path = name; /* Later errors get the folder from load_folder. */
+  return status;
 }
 
 static bd_status load_folder(loader *l, const char *folder) {
-  BD_CHECK(read_json_if_present(l, folder, "config.json", &l->files.model_config));
-  BD_CHECK(read_json_if_present(l, folder, "tokenizer_config.json", &l->files.config));
-  BD_CHECK(read_json_if_present(l, folder, "tokenizer.json", &l->files.tokenizer));
-  if (!bd_json_member(l->files.config, "added_tokens_decoder")) { /* which stands in for these older files */
-    BD_CHECK(read_json_if_present(l, folder, "special_tokens_map.json", &l->files.special_tokens_map));
-    BD_CHECK(read_json_if_present(l, folder, "added_tokens.json", &l->files.added_tokens));
+  BD_CHECK(read_if_present(l, folder, "config.json", &l->files.model_config));
+  BD_CHECK(read_if_present(l, folder, "tokenizer_config.json", &l->files.config));
+  BD_CHECK(read_if_present(l, folder, "tokenizer.json", &l->files.tokenizer));
+  if (!bd_json_member(l->files.config.root, "added_tokens_decoder")) { /* which stands in for these older files */
+    BD_CHECK(read_if_present(l, folder, "special_tokens_map.json", &l->files.special_tokens_map));
+    BD_CHECK(read_if_present(l, folder, "added_tokens.json", &l->files.added_tokens));
   }
-  if (!l->files.tokenizer) {
-    const char *path;
-    BD_CHECK(bd_arena_printf(l->arena, &path, "%s/vocab.txt", folder));
+  if (!l->files.tokenizer.root) {
+    bd_path path;
+    BD_CHECK(bd_path_printf(path, "%s/vocab.txt", folder));
     if (!bd_file_exists(path)) return bd_fail(BD_ERR_MODEL, "%s has neither tokenizer.json nor vocab.txt", folder);
     BD_CHECK(bd_file_read(l->arena, path, &l->vocabulary_lines));
   }
-  return bd_error_in(folder, build(l));
+  return error_in(folder, build(l));
 }
 
 static bd_status load_lines(loader *l, bd_text lines) {

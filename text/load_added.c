@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "text/fields.h"
-
 static const struct {
   const char *key, *bert_default;
 } roles[BD_ROLE_COUNT] = {
@@ -38,8 +36,8 @@ static bool same(bd_text a, bd_text b) {
 }
 
 static const bd_json *stated_role(const bd_tokenizer_files *files, bd_role role) {
-  const bd_json *mapped = bd_json_member(files->special_tokens_map, roles[role].key);
-  return mapped ? mapped : bd_json_member(files->config, roles[role].key);
+  const bd_json *mapped = bd_json_member(files->special_tokens_map.root, roles[role].key);
+  return mapped ? mapped : bd_json_member(files->config.root, roles[role].key);
 }
 
 /* A token is written as its content, or as an object that has it. NULL for anything else. */
@@ -51,57 +49,60 @@ static const bd_json *content_of(const bd_json *token) {
 bd_status bd_role_read(const bd_tokenizer_files *files, bool bert_class, bd_role role, bd_text *content) {
   const bd_json *stated = stated_role(files, role);
   if (!stated && !bert_class && role == BD_PAD)
-    stated = bd_json_member(bd_json_member(files->tokenizer, "padding"), "pad_token");
+    stated = bd_json_member(bd_json_member(files->tokenizer.root, "padding"), "pad_token");
   const char *fallback = bert_class && !stated ? roles[role].bert_default : NULL;
   *content = content_of(stated) ? content_of(stated)->string : (bd_text){fallback, fallback ? strlen(fallback) : 0};
   if (content->data || !stated || stated->type == BD_JSON_NULL) return BD_OK;
-  return bd_fail(
-      BD_ERR_MODEL, "%s: %s is neither a string nor an object with content",
-      stated == bd_json_member(files->config, roles[role].key) ? "tokenizer_config.json" : "special_tokens_map.json",
-      roles[role].key);
+  return bd_fail(BD_ERR_MODEL, "%s: %s is neither a string nor an object with content",
+                 stated == bd_json_member(files->config.root, roles[role].key) ? "tokenizer_config.json"
+                                                                               : "special_tokens_map.json",
+                 roles[role].key);
 }
 
-static bd_status read_token(reader *r, const bd_json *stated, bool special, int32_t id) {
-  if (!content_of(stated)) return bd_fail(BD_ERR_MODEL, "a token is neither a string nor an object with content");
+/* `place` names the token's file or list in errors. */
+static bd_status read_token(reader *r, const char *place, const bd_json *stated, bool special, int32_t id) {
+  if (!content_of(stated))
+    return bd_fail(BD_ERR_MODEL, "%s: a token is neither a string nor an object with content", place);
+  bd_settings flags = {place, stated, BD_OK};
   bd_added_token token = {content_of(stated)->string, .id = id};
-  if (!special) BD_CHECK(bd_field_flag(stated, "special", &special));
+  if (!special) special = bd_settings_flag(&flags, "special", false);
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++) special |= same(token.content, r->role_contents[role]);
   token.normalized = !special && stated->type == BD_JSON_OBJECT;
-  BD_CHECK(bd_field_flag(stated, "normalized", &token.normalized));
-  BD_CHECK(bd_field_flag(stated, "single_word", &token.single_word));
-  BD_CHECK(bd_field_flag(stated, "lstrip", &token.lstrip));
-  BD_CHECK(bd_field_flag(stated, "rstrip", &token.rstrip));
+  bd_settings_update_flag(&flags, "normalized", &token.normalized);
+  token.single_word = bd_settings_flag(&flags, "single_word", false);
+  token.lstrip = bd_settings_flag(&flags, "lstrip", false);
+  token.rstrip = bd_settings_flag(&flags, "rstrip", false);
+  BD_CHECK(flags.status);
   return append(r, token);
 }
 
+static bd_status read_numbered_token(reader *r, bd_settings *file, const bd_json *stated, const bd_json *number) {
+  const int32_t id = bd_settings_as_id(file, "an added token", number);
+  BD_CHECK(file->status);
+  return read_token(r, file->path, stated, false, id);
+}
+
 static bd_status read_tokenizer_json(reader *r) {
-  const bd_json *tokens;
-  BD_CHECK(bd_field(r->files->tokenizer, "added_tokens", BD_JSON_ARRAY, &tokens));
-  BD_JSON_EACH (token, tokens) {
-    int32_t id;
-    BD_CHECK(bd_field_id(bd_json_member(token, "id"), "an added token", &id));
-    BD_CHECK(read_token(r, token, false, id));
-  }
-  return BD_OK;
+  bd_settings file = r->files->tokenizer;
+  BD_JSON_EACH (token, bd_settings_get(&file, "added_tokens", BD_JSON_ARRAY))
+    BD_CHECK(read_numbered_token(r, &file, token, bd_json_member(token, "id")));
+  return file.status;
 }
 
 static bd_status read_decoder(reader *r) {
-  const bd_json *tokens;
-  BD_CHECK(bd_field(r->files->config, "added_tokens_decoder", BD_JSON_OBJECT, &tokens));
-  BD_JSON_EACH (token, tokens) {
+  bd_settings file = r->files->config;
+  BD_JSON_EACH (token, bd_settings_get(&file, "added_tokens_decoder", BD_JSON_OBJECT)) {
     char *end;
     const bd_json key = {BD_JSON_NUMBER, .number = strtod(token->key.data, &end)};
-    int32_t id;
-    BD_CHECK(bd_field_id(*end || !token->key.size ? NULL : &key, "an added token", &id));
-    BD_CHECK(read_token(r, token, false, id));
+    BD_CHECK(read_numbered_token(r, &file, token, *end || !token->key.size ? NULL : &key));
   }
-  return BD_OK;
+  return file.status;
 }
 
 /* The config's special tokens that have no role: a list, or an object that names them. */
 static const bd_json *config_extras(const bd_tokenizer_files *files) {
-  const bd_json *extras = bd_json_member(files->config, "extra_special_tokens");
-  return extras ? extras : bd_json_member(files->config, "additional_special_tokens");
+  const bd_json *extras = bd_json_member(files->config.root, "extra_special_tokens");
+  return extras ? extras : bd_json_member(files->config.root, "additional_special_tokens");
 }
 
 static bool is_list(const bd_json *value) { return value && value->type == BD_JSON_ARRAY; }
@@ -113,16 +114,16 @@ static bool list_has(const bd_json *list, bd_text content) {
 }
 
 static bd_status read_added_tokens_json(reader *r) {
-  BD_JSON_EACH (member, r->files->added_tokens) {
+  bd_settings file = r->files->added_tokens;
+  BD_JSON_EACH (member, file.root) {
     bool special = list_has(config_extras(r->files), member->key) ||
-                   list_has(bd_json_member(r->files->special_tokens_map, "extra_special_tokens"), member->key);
+                   list_has(bd_json_member(r->files->special_tokens_map.root, "extra_special_tokens"), member->key);
     for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
       special |= stated_role(r->files, role) && same(member->key, r->role_contents[role]);
-    bd_added_token token = {member->key, .normalized = !special};
-    BD_CHECK(bd_field_id(member, member->key.data, &token.id));
-    BD_CHECK(append(r, token));
+    const int32_t id = bd_settings_as_id(&file, member->key.data, member);
+    BD_CHECK(append(r, (bd_added_token){member->key, id, .normalized = !special}));
   }
-  return BD_OK;
+  return file.status;
 }
 
 static int by_id_then_place(const void *left, const void *right) {
@@ -147,11 +148,11 @@ static void keep_one_per_id(reader *r, size_t first) {
 
 static bd_status read_numbered_tokens(reader *r) {
   const size_t first = entry_count(r);
-  if (bd_json_member(r->files->config, "added_tokens_decoder")) {
-    BD_CHECK(bd_error_in("tokenizer_config.json", read_decoder(r)));
+  if (bd_json_member(r->files->config.root, "added_tokens_decoder")) {
+    BD_CHECK(read_decoder(r));
   } else {
-    BD_CHECK(bd_error_in("added_tokens.json", read_added_tokens_json(r)));
-    BD_CHECK(bd_error_in("tokenizer.json", read_tokenizer_json(r)));
+    BD_CHECK(read_added_tokens_json(r));
+    BD_CHECK(read_tokenizer_json(r));
   }
   keep_one_per_id(r, first);
   return BD_OK;
@@ -167,26 +168,27 @@ static bool is_custom_role(const bd_json *member) {
 }
 
 static bd_status read_each(reader *r, const bd_json *tokens, bool special) {
-  BD_JSON_EACH (token, tokens) BD_CHECK(bd_error_in(tokens->key.data, read_token(r, token, special, 0)));
+  BD_JSON_EACH (token, tokens) BD_CHECK(read_token(r, tokens->key.data, token, special, 0));
   return BD_OK;
 }
 
 static bd_status read_special_tokens(reader *r) {
-  const bd_json *config = r->files->config, *map = r->files->special_tokens_map;
+  const bd_json *config = r->files->config.root, *map = r->files->special_tokens_map.root;
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++) {
     const bd_json *stated = stated_role(r->files, role);
     if (content_of(stated))
-      BD_CHECK(bd_error_in(roles[role].key, read_token(r, stated, true, 0)));
+      BD_CHECK(read_token(r, roles[role].key, stated, true, 0));
     else if (r->role_contents[role].data)
       BD_CHECK(append(r, (bd_added_token){.content = r->role_contents[role]}));
   }
   BD_JSON_EACH (member, map) {
     if (!is_custom_role(member)) continue;
     const bd_json *rival = bd_json_member(config, member->key.data);
-    BD_CHECK(read_token(r, rival && rival->type == BD_JSON_STRING ? rival : member, true, 0));
+    BD_CHECK(read_token(r, member->key.data, rival && rival->type == BD_JSON_STRING ? rival : member, true, 0));
   }
   BD_JSON_EACH (member, config)
-    if (is_custom_role(member) && !bd_json_member(map, member->key.data)) BD_CHECK(read_token(r, member, true, 0));
+    if (is_custom_role(member) && !bd_json_member(map, member->key.data))
+      BD_CHECK(read_token(r, member->key.data, member, true, 0));
 
   const bd_json *extras = config_extras(r->files), *mapped = bd_json_member(map, "extra_special_tokens");
   BD_CHECK(read_each(r, extras, !is_list(extras)));
@@ -231,7 +233,7 @@ bd_status bd_added_read(const bd_tokenizer_files *files, bool bert_class, const 
   reader r = {.files = files};
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
     BD_TRY(bd_role_read(files, bert_class, role, &r.role_contents[role]));
-  if (!bert_class) BD_TRY(bd_error_in("tokenizer.json", read_tokenizer_json(&r)));
+  if (!bert_class) BD_TRY(read_tokenizer_json(&r));
   BD_TRY(read_numbered_tokens(&r));
   const size_t numbered = entry_count(&r);
   BD_TRY(read_special_tokens(&r));

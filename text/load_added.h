@@ -1,12 +1,12 @@
 /* Gathers the added and special tokens of a folder, with transformers' rules for which file wins. */
 #pragma once
 
-#include "base/json.h"
+#include "base/settings.h"
 #include "text/added_tokens.h"
 
-/* Each is NULL if the folder lacks it, and the last two also if `config` has an added_tokens_decoder. */
+/* Each has no root if the folder lacks it, and the last two also if `config` has an added_tokens_decoder. */
 typedef struct {
-  const bd_json *model_config, *config, *tokenizer, *special_tokens_map, *added_tokens;
+  bd_settings model_config, config, tokenizer, special_tokens_map, added_tokens;
 } bd_tokenizer_files;
 
 /* In the order in which they get ids, if the vocabulary lacks them. */

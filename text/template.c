@@ -1,62 +1,57 @@
 #include "text/template.h"
 
-#include <string.h>
-
-#include "text/fields.h"
-
-static bd_status read_special_token(const bd_json *processor, const bd_json *piece, bd_template *out) {
-  const bd_json *name, *ids;
-  BD_CHECK(bd_field_required(piece, "id", BD_JSON_STRING, &name));
-  const bd_json *token = bd_json_member(bd_json_member(processor, "special_tokens"), name->string.data);
-  if (!token) return bd_fail(BD_ERR_MODEL, "special_tokens lacks %s", name->string.data);
-  BD_CHECK(bd_field_required(token, "ids", BD_JSON_ARRAY, &ids));
+static void read_special_token(bd_settings *processor, const char *name, bd_template *out) {
+  bd_settings token = {name, bd_json_member(bd_json_member(processor->root, "special_tokens"), name),
+                       processor->status};
+  if (!token.root) {
+    bd_settings_fail(processor, "special_tokens lacks %s", name);
+    return;
+  }
+  const bd_json *ids = bd_settings_require(&token, "ids", BD_JSON_ARRAY);
+  bd_settings_leave(processor, &token);
   BD_JSON_EACH (id, ids) {
-    if (out->count == BD_TEMPLATE_MOST_IDS)
-      return bd_fail(BD_ERR_MODEL, "more than %d special tokens are not supported", BD_TEMPLATE_MOST_IDS);
-    BD_CHECK(bd_field_id(id, name->string.data, &out->ids[out->count++]));
+    if (out->count < BD_TEMPLATE_MOST_IDS)
+      out->ids[out->count++] = bd_settings_as_id(processor, name, id);
+    else
+      bd_settings_fail(processor, "more than %d special tokens are not supported", BD_TEMPLATE_MOST_IDS);
   }
-  return BD_OK;
 }
 
-static bd_status read_template_processing(const bd_json *processor, bd_template *out) {
-  const bd_json *single;
-  BD_CHECK(bd_field_required(processor, "single", BD_JSON_ARRAY, &single));
+static bd_template read_template_processing(bd_settings *processor) {
+  bd_template template = {0};
   int texts = 0;
-  BD_JSON_EACH (piece, single) {
-    const bd_json *sequence = bd_json_member(piece, "Sequence"), *special = bd_json_member(piece, "SpecialToken");
-    const bd_json *segment;
-    BD_CHECK(bd_field_required(sequence ? sequence : special, "type_id", BD_JSON_NUMBER, &segment));
-    if (segment->number != 0) return bd_fail(BD_ERR_MODEL, "type_id %g in single is not supported", segment->number);
-    if (!sequence) {
-      BD_CHECK(read_special_token(processor, special, out));
-      continue;
+  BD_JSON_EACH (item, bd_settings_require(processor, "single", BD_JSON_ARRAY)) {
+    const bd_json *sequence = bd_json_member(item, "Sequence");
+    bd_settings piece = {"single", sequence ? sequence : bd_json_member(item, "SpecialToken"), processor->status};
+    const double segment = bd_settings_require(&piece, "type_id", BD_JSON_NUMBER)->number;
+    const char *name = sequence ? NULL : bd_settings_require(&piece, "id", BD_JSON_STRING)->string.data;
+    bd_settings_leave(processor, &piece);
+    if (segment != 0) bd_settings_fail(processor, "type_id %g in single is not supported", segment);
+    if (name) {
+      read_special_token(processor, name, &template);
+    } else {
+      template.leading = template.count;
+      texts++;
     }
-    out->leading = out->count;
-    texts++;
   }
-  return texts == 1 ? BD_OK : bd_fail(BD_ERR_MODEL, "single has the text %d times, not once", texts);
+  if (texts != 1) bd_settings_fail(processor, "single has the text %d times, not once", texts);
+  return template;
 }
 
-static bd_status read_bert_processing(const bd_json *processor, bd_template *out) {
-  static const char *const keys[] = {"cls", "sep"};
-  int32_t ids[BD_COUNT(keys)];
-  for (size_t i = 0; i < BD_COUNT(keys); i++) {
-    const bd_json *pair;
-    BD_CHECK(bd_field_required(processor, keys[i], BD_JSON_ARRAY, &pair));
-    BD_CHECK(bd_field_id(pair->count == 2 ? pair->first->next : NULL, keys[i], &ids[i]));
-  }
-  *out = bd_template_between(ids[0], ids[1]);
-  return BD_OK;
+/* BertProcessing states a token as its spelling and its id. */
+static int32_t paired_id(bd_settings *processor, const char *key) {
+  const bd_json *pair = bd_settings_require(processor, key, BD_JSON_ARRAY);
+  return bd_settings_as_id(processor, key, pair->count == 2 ? pair->first->next : NULL);
 }
 
-bd_status bd_template_read(const bd_json *processor, bd_template *out) {
-  *out = (bd_template){0};
-  if (!processor) return BD_OK;
-  const bd_json *type;
-  BD_CHECK(bd_field_required(processor, "type", BD_JSON_STRING, &type));
-  if (strcmp(type->string.data, "TemplateProcessing") == 0) return read_template_processing(processor, out);
-  if (strcmp(type->string.data, "BertProcessing") == 0) return read_bert_processing(processor, out);
-  return bd_fail(BD_ERR_MODEL, "%s is not supported, only TemplateProcessing and BertProcessing", type->string.data);
+bd_template bd_template_read(bd_settings *processor) {
+  enum { TEMPLATE, BERT };
+  static const bd_choice types[] = {{"TemplateProcessing", TEMPLATE}, {"BertProcessing", BERT}, {0}};
+  if (!processor->root) return (bd_template){0};
+  const char *type = bd_settings_require(processor, "type", BD_JSON_STRING)->string.data;
+  if (bd_settings_choose(processor, "type", type, types) == TEMPLATE) return read_template_processing(processor);
+  const int32_t first = paired_id(processor, "cls");
+  return bd_template_between(first, paired_id(processor, "sep"));
 }
 
 void bd_template_apply(const bd_template *template, int32_t *ids, int count) {

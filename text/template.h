@@ -1,7 +1,7 @@
 /* The special tokens around a text. */
 #pragma once
 
-#include "base/json.h"
+#include "base/settings.h"
 
 enum { BD_TEMPLATE_MOST_IDS = 16 };
 
@@ -14,8 +14,8 @@ static inline bd_template bd_template_between(int32_t first, int32_t last) {
   return (bd_template){{first, last}, .count = 2, .leading = 1};
 }
 
-/* From tokenizer.json's post_processor, which may be NULL. */
-bd_status bd_template_read(const bd_json *processor, bd_template *out);
+/* From tokenizer.json's post_processor, which may be absent. */
+bd_template bd_template_read(bd_settings *processor);
 
 /* The text's `count` ids are already at ids + leading. */
 void bd_template_apply(const bd_template *template, int32_t *ids, int count);

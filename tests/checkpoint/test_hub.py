@@ -205,7 +205,7 @@ def test_where_the_cache_is(hub, variables, cache):
 
 def test_a_cache_that_cannot_be_written(hub):
     Path("cache").write_text("a file in the way")
-    refused(NAME, saying=["cannot write", "HF_HUB_CACHE"])
+    refused(NAME, saying=["cannot create the folder", "HF_HUB_CACHE"])
 
 
 @pytest.mark.parametrize("stored", [False, True], ids=["variable", "file"])

@@ -95,6 +95,19 @@ TEST(dropped_text_is_not_normalized) {
   }
 }
 
+TEST(spans_are_appended) {
+  static const bd_span want[] = {{TEA, 1, 5}, {POT_PIECE, 5, 8}, {MASK, 8, 14}, {UNK, 0, 10}};
+  static const bd_text texts[] = {TEXT("\u3000Té\0apot[MASK]"), {NULL, 0}, TEXT("teapotpotz")};
+  fixture *f = *state;
+  bd_buffer spans = {0};
+  for (size_t i = 0; i < BD_COUNT(texts); i++)
+    assert_ok(bd_tokenize_spans(f->tokenizer, texts[i], &f->scratch, &spans));
+  assert_fails(bd_tokenize_spans(f->tokenizer, (bd_text)TEXT("tea\xff"), &f->scratch, &spans), "0xFF at offset 3");
+  assert_int_equal(spans.size, sizeof want);
+  assert_memory_equal(spans.data, want, sizeof want);
+  bd_buffer_free(&spans);
+}
+
 TEST(the_vocabulary_is_described) {
   const bd_tokenizer *tokenizer = ((fixture *)*state)->tokenizer;
   assert_int_equal(bd_tokenizer_size(tokenizer), VOCABULARY_SIZE);
@@ -136,30 +149,30 @@ static const struct {
     {"tokenizer_config.json", "{'tokenizer_class':'BertJapaneseTokenizer'}", "BertJapaneseTokenizer is not supported"},
     {"tokenizer_config.json", "{'tokenizer_class':'TokenizersBackend'}", "needs a tokenizer.json"},
     {"tokenizer_config.json", "{'auto_map':{'AutoTokenizer':['a.B',null]}}", "auto_map"},
-    {"tokenizer_config.json", "{'truncation_side':'left'}", "truncation_side left is not supported"},
+    {"tokenizer_config.json", "{'truncation_side':'left'}", "truncation_side \"left\" is not supported"},
     {"tokenizer_config.json", "{'split_special_tokens':true}", "split_special_tokens is not supported"},
-    {"tokenizer_config.json", "{'do_lower_case':'no'}", "tokenizer_config.json: do_lower_case is a string"},
+    {"tokenizer_config.json", "{'do_lower_case':'no'}", "tokenizer_config.json: do_lower_case must be true or"},
     {"tokenizer_config.json", "{'cls_token':null}", "needs a cls_token"},
     {"tokenizer_config.json", "{'unk_token':null}", "needs an unk_token"},
     {"tokenizer_config.json", "{'added_tokens_decoder':{'x':{'content':'a'}}}", "id of an added token"},
     {"tokenizer_config.json", "{'additional_special_tokens':[1]}", "additional_special_tokens: a token is neither"},
-    {"tokenizer_config.json", "[]", "tokenizer_config.json holds an array"},
+    {"tokenizer_config.json", "[]", "tokenizer_config.json: expected an object, found an array"},
     {"special_tokens_map.json", "{'sep_token':3}", "special_tokens_map.json: sep_token is neither"},
     {"added_tokens.json", "{'kettle':-1}", "added_tokens.json: the id of kettle"},
     {"added_tokens.json", "{'\\u200b':8}", "added token 8 normalises to nothing"},
     {"tokenizer.json", "{'model':{'vocab':{'[UNK]'", "tokenizer.json: "},
     {"tokenizer.json", "{}", "tokenizer.json: model is missing"},
-    {"tokenizer.json", "{'model':{'type':'WordLevel'}}", "WordLevel is not supported"},
+    {"tokenizer.json", "{'model':{'type':'WordLevel'}}", "\"WordLevel\" is not supported"},
     {"tokenizer.json", "{'model':{'vocab':{},'merges':[]}}", "BPE is not supported"},
     {"tokenizer.json", "{'model':{'vocab':[]}}", "Unigram is not supported"},
     {"tokenizer.json", "{'model':{'vocab':{'tea':0.5}}}", "the id of tea"},
     {"tokenizer.json", "{'model':{'vocab':{'tea':1e30}}}", "the id of tea"},
     {"tokenizer.json", "{" MODEL "}", "pre_tokenizer is missing"},
-    {"tokenizer.json", "{" MODEL ",'pre_tokenizer':{'type':'ByteLevel'}}", "pre_tokenizer: type ByteLevel is not"},
-    {"tokenizer.json", "{" STAGES ",'normalizer':{'type':'NFKC'}}", "normalizer: type NFKC is not supported"},
-    {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'RobertaProcessing'}}", "RobertaProcessing is not"},
+    {"tokenizer.json", "{" MODEL ",'pre_tokenizer':{'type':'ByteLevel'}}", "pre_tokenizer: type \"ByteLevel\" is"},
+    {"tokenizer.json", "{" STAGES ",'normalizer':{'type':'NFKC'}}", "normalizer: type \"NFKC\" is not supported"},
+    {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'RobertaProcessing'}}", "\"RobertaProcessing\" is"},
     {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'BertProcessing','cls':[]}}", "the id of cls"},
-    {"tokenizer.json", "{" STAGES ",'truncation':{'direction':'Left'}}", "truncation: direction Left is not"},
+    {"tokenizer.json", "{" STAGES ",'truncation':{'direction':'Left'}}", "truncation: direction \"Left\" is not"},
     {"tokenizer.json", SINGLE(""), "has the text 0 times"},
     {"tokenizer.json", SINGLE("{'Sequence':{'id':'A','type_id':1}}"), "type_id 1 in single is not supported"},
     {"tokenizer.json", SINGLE("{'SpecialToken':{'id':'<s>','type_id':0}}"), "special_tokens lacks <s>"},
@@ -184,11 +197,9 @@ TEST(what_cannot_be_run_is_refused_by_name) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(ids_stay_within_the_limit),
-      cmocka_unit_test(bad_utf8_is_placed_even_past_the_limit),
-      cmocka_unit_test(dropped_text_is_not_normalized),
-      cmocka_unit_test(the_vocabulary_is_described),
-      cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
+      cmocka_unit_test(ids_stay_within_the_limit),      cmocka_unit_test(bad_utf8_is_placed_even_past_the_limit),
+      cmocka_unit_test(dropped_text_is_not_normalized), cmocka_unit_test(spans_are_appended),
+      cmocka_unit_test(the_vocabulary_is_described),    cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
   };
   return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,4 +1,4 @@
-#include "checkpoint/settings.h"
+#include "base/settings.h"
 
 #include <limits.h>
 #include <math.h>
@@ -9,7 +9,8 @@
 bd_status bd_settings_read(bd_arena *arena, const char *path, bd_settings *out) {
   *out = (bd_settings){.path = path};
   if (!path) return BD_OK;
-  BD_CHECK(bd_json_read(arena, path, &out->root));
+  const bd_status status = bd_json_read(arena, path, &out->root);
+  if (status != BD_OK) return status == BD_ERR_INPUT ? BD_ERR_MODEL : status;
   if (out->root->type != BD_JSON_OBJECT)
     bd_settings_fail(out, "expected an object, found %s", bd_json_type_name(out->root->type));
   return out->status;
@@ -37,18 +38,34 @@ const bd_json *bd_settings_get(bd_settings *settings, const char *key, bd_json_t
   return value && value->type != BD_JSON_NULL && has_type(settings, key, value, type) ? value : NULL;
 }
 
+const bd_json *bd_settings_require(bd_settings *settings, const char *key, bd_json_type type) {
+  static const bd_json empty = {.string = {"", 0}};
+  const bd_json *value = bd_settings_get(settings, key, type);
+  if (!value) bd_settings_fail(settings, "%s is missing", key);
+  return value ? value : &empty;
+}
+
 bool bd_settings_flag(bd_settings *settings, const char *key, bool fallback) {
   if (!bd_json_member(settings->root, key)) return fallback;
   const bd_json *value = bd_settings_get(settings, key, BD_JSON_BOOL);
   return value && value->boolean;
 }
 
+void bd_settings_update_flag(bd_settings *settings, const char *key, bool *flag) {
+  const bd_json *value = bd_settings_get(settings, key, BD_JSON_BOOL);
+  if (value) *flag = value->boolean;
+}
+
+bool bd_is_whole_number(const bd_json *value, int64_t smallest, int64_t largest) {
+  return value && value->type == BD_JSON_NUMBER && value->number >= (double)smallest &&
+         value->number <= (double)largest && value->number == floor(value->number);
+}
+
 int bd_settings_size(bd_settings *settings, const char *key, int fallback, int largest) {
   const bd_json *value = bd_json_member(settings->root, key);
   if (!value || (value->type == BD_JSON_NULL && !fallback) || !has_type(settings, key, value, BD_JSON_NUMBER))
     return fallback;
-  if (value->number >= 1 && value->number <= largest && value->number == floor(value->number))
-    return (int)value->number;
+  if (bd_is_whole_number(value, 1, largest)) return (int)value->number;
   bd_settings_fail(settings, "%s must be a whole number from 1 to %d, but is %.*s", key, largest,
                    (int)value->source.size, value->source.data);
   return fallback;
@@ -57,6 +74,12 @@ int bd_settings_size(bd_settings *settings, const char *key, int fallback, int l
 int bd_settings_limit(bd_settings *settings, const char *key) {
   const bd_json *value = bd_settings_get(settings, key, BD_JSON_NUMBER);
   return value && value->number > INT_MAX ? INT_MAX : bd_settings_size(settings, key, 0, INT_MAX);
+}
+
+int32_t bd_settings_as_id(bd_settings *settings, const char *owner, const bd_json *value) {
+  if (bd_is_whole_number(value, 0, BD_MAX_IDS - 1)) return (int32_t)value->number;
+  bd_settings_fail(settings, "the id of %s is not a whole number from 0 to %d", owner, BD_MAX_IDS - 1);
+  return 0;
 }
 
 const char *bd_settings_as_string(bd_settings *settings, const char *what, const bd_json *value) {

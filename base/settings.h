@@ -3,8 +3,8 @@
 
 #include "base/json.h"
 
-/* No width in a model is larger, so that a few of them side by side fit an int, and a row fits a small buffer. */
-enum { BD_MAX_WIDTH = 1 << 19 };
+/* Far above any vocabulary, and low enough for a table by id, and for a float to hold every id exactly. */
+enum { BD_MAX_IDS = 1 << 24 };
 
 typedef struct {
   const char *path;    /* names the object in errors */
@@ -27,14 +27,26 @@ void bd_settings_fail(bd_settings *settings, const char *format, ...) BD_PRINTF(
 /* NULL if the key is absent or null, or after recording that it has another type. */
 const bd_json *bd_settings_get(bd_settings *settings, const char *key, bd_json_type type);
 
+/* Never NULL: after recording that the key is absent or has another type, it gives a value that is empty. */
+const bd_json *bd_settings_require(bd_settings *settings, const char *key, bd_json_type type);
+
 /* Null is false, as in Python. */
 bool bd_settings_flag(bd_settings *settings, const char *key, bool fallback);
+
+/* Null leaves `flag` as it is, as does a key that is absent. */
+void bd_settings_update_flag(bd_settings *settings, const char *key, bool *flag);
+
+/* `value` may be NULL. */
+bool bd_is_whole_number(const bd_json *value, int64_t smallest, int64_t largest);
 
 /* A whole number from 1 to `largest`. Null is allowed only where the fallback is 0. */
 int bd_settings_size(bd_settings *settings, const char *key, int fallback, int largest);
 
 /* A limit on length, or 0 for none. transformers writes 1e30 for "unlimited", which gives INT_MAX. */
 int bd_settings_limit(bd_settings *settings, const char *key);
+
+/* `value`, which may be NULL, as an id below BD_MAX_IDS, or 0 after recording that `owner` has none. */
+int32_t bd_settings_as_id(bd_settings *settings, const char *owner, const bd_json *value);
 
 /* `value` as a C string, or "" after recording that `what` is none. */
 const char *bd_settings_as_string(bd_settings *settings, const char *what, const bd_json *value);
