@@ -56,12 +56,8 @@ bd_status bd_world_start(bd_group *world) {
   return check_launcher(world);
 }
 
-void bd_world_end(int exit_code) {
-  (void)exit_code;
-  MPI_Finalize();
-}
-
-static bool parent_is_launcher(void) {
+static bool parent_is_mpirun(void) {
+  if (!under_mpirun()) return false;
   char path[64], name[32] = "";
   snprintf(path, sizeof path, "/proc/%d/comm", getppid());
   FILE *file = fopen(path, "re");
@@ -70,9 +66,17 @@ static bool parent_is_launcher(void) {
   return read && (strstr(name, "mpirun") || strstr(name, "mpiexec") || strstr(name, "orte") || strstr(name, "prte"));
 }
 
+void bd_world_end(int exit_code) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  /* A plain exit with a code would have mpirun bury our one line under a dozen of its own.
+   * A script that wraps the rank gets its plain exit, so that it can go on. */
+  if (exit_code && parent_is_mpirun()) MPI_Abort(MPI_COMM_WORLD, exit_code);
+  MPI_Finalize();
+}
+
 /* After a link is cut, mpirun waits for minutes on the daemons that it cannot reach, even once all ranks are gone. */
 static void end_launcher_if_it_stays(void) {
-  const int launcher = under_mpirun() && parent_is_launcher() ? (int)syscall(SYS_pidfd_open, getppid(), 0) : -1;
+  const int launcher = parent_is_mpirun() ? (int)syscall(SYS_pidfd_open, getppid(), 0) : -1;
   if (launcher < 0 || fork() != 0) return;
   setsid();
   dup2(launcher, 0);

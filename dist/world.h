@@ -9,7 +9,7 @@ bool bd_launched(void);
 /* Gives all ranks, or one rank when there is no launcher. After a failure `world` is still usable for the report. */
 bd_status bd_world_start(bd_group *world);
 
-/* Collective. */
+/* Collective. With a code other than 0, it may end the process itself. */
 void bd_world_end(int exit_code);
 
 /* Ends every rank, for a failure that the others cannot be told of. */

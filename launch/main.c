@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,8 +82,9 @@ int main(int argc, char **argv) {
   bd_console_open(session.world.rank);
   if (status == BD_OK) status = run(&session, &arena, argc, argv);
   if (status == BD_OK && (fflush(stdout) || ferror(stdout)))
-    status = bd_fail(BD_ERR_IO, "cannot write standard output: %s", strerror(errno));
+    status = bd_fail_on("write", "standard output");
   fflush(stdout);
+  status = bd_agree(&session.world, status);
   if (status != BD_OK && session.world.rank == 0) bd_console_line(bd_error());
   bd_arena_free(&arena);
   bd_world_end(exit_code(status));

@@ -56,22 +56,27 @@ static bd_status find_prompt(const bd_embedding_config *e, const bd_options *opt
   return BD_ERR_USAGE;
 }
 
-static bd_status choose_prompt(bd_model *model, const bd_options *options) {
+static bd_status choose_frame(bd_model *model, const bd_options *options) {
   const char *prompt;
   BD_CHECK(find_prompt(&model->embedding, options, &prompt));
-  if (!prompt || !*prompt) return BD_OK;
-  model->prompt = (bd_text){prompt, strlen(prompt)};
+  model->prompt = prompt ? (bd_text){prompt, strlen(prompt)} : (bd_text){"", 0};
+  const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
   int32_t *ids;
   int count = 0;
   bool truncated;
   BD_CHECK(BD_NEW(&model->arena, ids, model->max_length));
   bd_buffer scratch = {0};
   const bd_status status =
-      bd_tokenize(model->checkpoint->tokenizer, model->prompt, &scratch, ids, model->max_length, &count, &truncated);
+      bd_tokenize(tokenizer, model->prompt, &scratch, ids, model->max_length, &count, &truncated);
   bd_buffer_free(&scratch);
   if (status != BD_OK) return bd_fail(BD_ERR_USAGE, "the prompt: %s", bd_error());
   if (count == model->max_length) return bd_fail(BD_ERR_USAGE, "the prompt fills all %d tokens of a row", count);
-  model->prompt_tokens = count - 1;
+  model->prompt_tokens = model->prompt.size ? count - 1 : 0;
+  model->frame.ids = ids;
+  model->frame.after = bd_tokenizer_special_count(tokenizer) - bd_tokenizer_leading_count(tokenizer);
+  model->frame.before = count - model->frame.after;
+  const int room = model->max_length - count;
+  if (options->window) model->stride = options->stride ? bd_min(options->stride, room) : bd_max(room * 3 / 4, 1);
   return BD_OK;
 }
 
@@ -99,7 +104,7 @@ static bd_status choose_embedding(bd_model *model, const bd_options *options) {
   }
   if (options->dimensions) e->dimensions = options->dimensions;
   BD_CHECK(choose_normalisation(model, options->normalize));
-  return choose_prompt(model, options);
+  return choose_frame(model, options);
 }
 
 static bd_status choose_ranking(bd_model *model, const bd_options *options, bool with_weights) {

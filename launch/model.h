@@ -16,11 +16,16 @@ typedef struct {
 
   /* The checkpoint's settings, overridden by options. */
   int max_length, top_k;
-  int stride; /* between windows, or 0 for none */
+  
   bd_embedding_config embedding;
   bool normalize_after_cut; /* vectors are cut to embedding.dimensions first */
   bd_text prompt;
   int prompt_tokens; /* with the special tokens before it */
+  struct {
+    const int32_t *ids; /* the prompt and the special tokens, between which a window's text goes */
+    int before, after;
+  } frame;
+  int stride; /* between windows, or 0 for none */
 
   bd_mesh mesh;
   const char *mesh_reason;

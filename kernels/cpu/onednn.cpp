@@ -83,14 +83,12 @@ bd_status prepare(bd_backend *, bd_call *call) {
       if (rows > bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE)) continue;
       const dnnl::matmul::primitive_desc chosen = choose(*linear, call, rows);
       linear->packed = chosen.weights_desc();  // The largest block picks the layout for all.
-      const auto unbound = [&](const memory::desc &layout) { return memory(layout, linear->engine, DNNL_MEMORY_NONE); };
-      linear->blocks.push_back({rows,
-                                dnnl::matmul(chosen),
-                                {{DNNL_ARG_SRC, unbound(chosen.src_desc())},
-                                 {DNNL_ARG_WEIGHTS, unbound(chosen.weights_desc())},
-                                 {DNNL_ARG_BIAS, unbound(chosen.bias_desc())},
-                                 {DNNL_ARG_DST, unbound(chosen.dst_desc())},
-                                 {DNNL_ARG_SCRATCHPAD, unbound(chosen.scratchpad_desc())}}});
+      Block block{rows, dnnl::matmul(chosen), {}};
+      for (const int operand : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
+        const memory::desc layout = chosen.query_md(dnnl::query::exec_arg_md, operand);
+        if (layout.get_size()) block.operands[operand] = memory(layout, linear->engine, DNNL_MEMORY_NONE);
+      }
+      linear->blocks.push_back(block);
       call->workspace_bytes = std::max(call->workspace_bytes, chosen.scratchpad_desc().get_size());
     }
     call->packed_bytes = linear->packed.get_size();
@@ -111,6 +109,16 @@ void *row_of(const bd_tensor &matrix, int64_t row) {
   return static_cast<char *>(matrix.data) + row * matrix.shape[1] * bd_dtype_size(matrix.dtype);
 }
 
+void *data_of(const bd_call *call, int operand, int64_t first_row) {
+  switch (operand) {
+    case DNNL_ARG_SRC: return row_of(call->in[BD_X], first_row);
+    case DNNL_ARG_DST: return row_of(call->out[0], first_row);
+    case DNNL_ARG_WEIGHTS: return call->in[BD_WEIGHT].data;
+    case DNNL_ARG_BIAS: return call->in[BD_BIAS].data;
+    default: return call->workspace;
+  }
+}
+
 bd_status run(bd_backend *, const bd_call *call) {
   return guarded([call] {
     Linear &linear = *static_cast<Linear *>(call->state);
@@ -118,11 +126,7 @@ bd_status run(bd_backend *, const bd_call *call) {
     int64_t row = 0;
     for (Block &block : linear.blocks) {
       for (; rows - row >= block.rows; row += block.rows) {
-        block.operands[DNNL_ARG_SRC].set_data_handle(row_of(call->in[BD_X], row));
-        block.operands[DNNL_ARG_WEIGHTS].set_data_handle(call->in[BD_WEIGHT].data);
-        block.operands[DNNL_ARG_BIAS].set_data_handle(call->in[BD_BIAS].data);
-        block.operands[DNNL_ARG_DST].set_data_handle(row_of(call->out[0], row));
-        block.operands[DNNL_ARG_SCRATCHPAD].set_data_handle(call->workspace);
+        for (auto &[operand, bound] : block.operands) bound.set_data_handle(data_of(call, operand, row));
         block.product.execute(linear.stream, block.operands);
       }
     }

@@ -88,6 +88,27 @@ static bd_status encode_text(bd_chunk *chunk, int64_t row) {
   return BD_OK;
 }
 
+static bd_status encode_windows(bd_chunk *chunk, int64_t row) {
+  const bd_model *model = &chunk->job->model;
+  chunk->spans.size = 0;
+  BD_CHECK(bd_tokenize_spans(model->checkpoint->tokenizer, chunk->rows[row].text, &chunk->scratch, &chunk->spans));
+  const bd_span *spans = (const bd_span *)chunk->spans.data;
+  const int64_t total = (int64_t)(chunk->spans.size / sizeof *spans);
+  const int before = model->frame.before, after = model->frame.after, room = model->max_length - before - after;
+  for (int64_t first = 0;; first += model->stride) {
+    const int count = bd_min(room, total - first);
+    draft d;
+    BD_CHECK(start_draft(chunk, model->max_length, &d));
+    memcpy(d.ids, model->frame.ids, before * sizeof *d.ids);
+    for (int i = 0; i < count; i++) d.ids[before + i] = spans[first + i].id;
+    memcpy(d.ids + before + count, model->frame.ids + before, after * sizeof *d.ids);
+    number_from_zero(&d, before + count + after);
+    const bd_piece piece = {row, .start = count ? spans[first].start : 0, .end = count ? spans[first + count - 1].end : 0};
+    BD_CHECK(commit(chunk, piece, &d, before + count + after));
+    if (first + count == total) return BD_OK;
+  }
+}
+
 /* Copies a row's own numbers. One that is too long keeps its last token, as a text keeps its closing special token. */
 static bd_status copy_numbers(int32_t *to, int count, const int32_t *from, int64_t from_count, const char *name,
                               int limit) {
@@ -125,9 +146,8 @@ static bool is_blank(const bd_row *row) {
 
 static bd_status encode_row(bd_chunk *chunk, int64_t index) {
   const bd_row *row = &chunk->rows[index];
-  bd_status status = row->error ? bd_fail(BD_ERR_INPUT, "%s", row->error)
-                     : row->ids ? encode_ids(chunk, index)
-                                : encode_text(chunk, index);
+  bd_status (*const encode)(bd_chunk *, int64_t) = row->ids ? encode_ids : chunk->job->model.stride ? encode_windows : encode_text;
+  const bd_status status = row->error ? bd_fail(BD_ERR_INPUT, "%s", row->error) : encode(chunk, index);
   if (status == BD_OK) {
     chunk->counts.blank += is_blank(row);
     return BD_OK;

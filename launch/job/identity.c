@@ -60,7 +60,7 @@ static void add_model(bd_buffer *json, const bd_job *job) {
                      module->kind == BD_MODULE_DENSE ? bd_activation_name(module->activation) : "normalize");
   bd_buffer_printf(json, "%s\"", model->normalize_after_cut ? ", cut, normalize" : "");
   add_number(json, "dimensions", bd_model_width(model));
-  add_text(json, "prompt", model->prompt.data);
+  add_text(json, "prompt", model->prompt.size ? model->prompt.data : NULL);
 }
 
 bd_status bd_job_identity(bd_job *job, const char **out) {
