@@ -5,13 +5,15 @@
 
 #include "base/common.h"
 
+static inline bd_text bd_text_of(const char *string) { return (bd_text){string, strlen(string)}; }
+
 static inline bool bd_is_space(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
 
 static inline bool bd_starts_with(bd_text text, const char *prefix) {
   return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
 }
 
-static inline bd_text bd_slice(bd_text text, size_t begin, size_t end) {
+static inline bd_text bd_text_part(bd_text text, size_t begin, size_t end) {
   return (bd_text){text.data + begin, end - begin};
 }
 
@@ -29,7 +31,7 @@ static inline int bd_count_byte(bd_text text, char byte) {
 }
 
 static inline bd_text bd_trim(bd_text text) {
-  while (text.size && bd_is_space(text.data[0])) text = bd_slice(text, 1, text.size);
+  while (text.size && bd_is_space(text.data[0])) text = bd_text_part(text, 1, text.size);
   while (text.size && bd_is_space(text.data[text.size - 1])) text.size--;
   return text;
 }

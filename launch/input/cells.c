@@ -42,7 +42,7 @@ bd_status bd_cells_split(bd_cells *cells, const bd_row_layout *layout, const bd_
   } else {
     for (size_t start = 0, end; start <= row->bytes.size; start = end + 1) {
       end = bd_find_byte(row->bytes, start, layout->delimiter);
-      const bd_text cell = bd_slice(row->bytes, start, end);
+      const bd_text cell = bd_text_part(row->bytes, start, end);
       add_cell(cells, layout->padded ? bd_trim(cell) : cell);
     }
   }

@@ -14,8 +14,6 @@ static const char *const usual_text_names[] = {"text",    "content",  "contents"
 
 static const char *const output_keys[] = {"row", "id", "embedding", "masks", "input_ids", "start", "end", "error"};
 
-static bd_text text_of(const char *string) { return (bd_text){string, strlen(string)}; }
-
 static bool is_separator(char byte) { return bd_is_space(byte) || byte == '_' || byte == '-'; }
 
 /* The next letter that counts, in lower case; negative at the end. */
@@ -47,14 +45,14 @@ static bool take_name(const char **list, bd_text *name) {
 
 static bool is_usual_text_name(bd_text name) {
   for (size_t i = 0; i < BD_COUNT(usual_text_names); i++)
-    if (is_like(name, text_of(usual_text_names[i]))) return true;
+    if (is_like(name, bd_text_of(usual_text_names[i]))) return true;
   return false;
 }
 
 bool bd_is_expected_name(const bd_input_options *options, bd_text name) {
   const char *const names[] = {options->text_field, options->id_field, "id", bd_token_fields[BD_INPUT_IDS]};
   for (size_t i = 0; i < BD_COUNT(names); i++)
-    if (names[i] && is_like(name, text_of(names[i]))) return true;
+    if (names[i] && is_like(name, bd_text_of(names[i]))) return true;
   bd_text kept;
   for (const char *list = options->keep_fields; take_name(&list, &kept);)
     if (is_like(name, kept)) return true;
@@ -68,7 +66,7 @@ static int find(bd_seen_fields seen, const char *name) {
   int exact = ABSENT, alike = ABSENT;
   for (int i = 0; i < seen.count; i++) {
     if (strcmp(seen.fields[i].name, name) == 0) exact = only(exact, i);
-    if (is_like(text_of(seen.fields[i].name), text_of(name))) alike = only(alike, i);
+    if (is_like(bd_text_of(seen.fields[i].name), bd_text_of(name))) alike = only(alike, i);
   }
   return exact != ABSENT ? exact : alike;
 }
@@ -76,7 +74,7 @@ static int find(bd_seen_fields seen, const char *name) {
 bd_status bd_list_fields(bd_seen_fields seen) {
   bool readable = true;
   for (int i = 0; i < bd_min(seen.count, LISTED_NAMES); i++) {
-    const bool valid = bd_utf8_is_valid(text_of(seen.fields[i].name));
+    const bool valid = bd_utf8_is_valid(bd_text_of(seen.fields[i].name));
     bd_set_error("%s%s \"%s\"", bd_error(), i ? "," : ". Its fields are", valid ? seen.fields[i].name : "?");
     readable &= valid;
   }
@@ -107,7 +105,7 @@ static bd_status use_named(const char *path, bd_seen_fields seen, const char *op
 static bd_status find_text(const char *path, bd_seen_fields seen, int id, bd_row_layout *layout) {
   int usual = ABSENT, textual = ABSENT;
   for (int i = 0; i < seen.count; i++) {
-    if (i != id && is_usual_text_name(text_of(seen.fields[i].name))) usual = only(usual, i);
+    if (i != id && is_usual_text_name(bd_text_of(seen.fields[i].name))) usual = only(usual, i);
     if (i != id && seen.fields[i].holds_text) textual = only(textual, i);
   }
   int column = find(seen, usual_text_names[0]);
@@ -145,7 +143,7 @@ bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_opt
                            bd_row_layout *layout) {
   const char *kept = options->keep_fields;
   layout->field_count = BD_FIRST_KEPT_FIELD;
-  BD_CHECK(BD_NEW(arena, layout->fields, BD_FIRST_KEPT_FIELD + (kept ? bd_count_byte(text_of(kept), ',') + 1 : 0)));
+  BD_CHECK(BD_NEW(arena, layout->fields, BD_FIRST_KEPT_FIELD + (kept ? bd_count_byte(bd_text_of(kept), ',') + 1 : 0)));
   bd_used_field *text = &layout->fields[BD_TEXT_FIELD], *id = &layout->fields[BD_ID_FIELD];
   BD_CHECK(options->id_field ? use_named(path, seen, "--id-field", options->id_field, "id", id)
                              : use_named(path, seen, NULL, "id", "id", id));

@@ -6,7 +6,10 @@
 #include "launch/input/fields.h"
 
 /* A short sample usually settles it. The long one finds a field that few rows have. */
-static const int sample_rows[] = {100, 100000};
+typedef struct {
+  int rows, bytes;
+} sample_size;
+static const sample_size sample_sizes[] = {{100, BD_PREVIEW_BYTES}, {100000, 16 << 20}};
 
 /* Keys may be data, and different in every row. Past this many, only expected names are noted. */
 enum { ORDINARY_FIELDS = 256, MOST_FIELDS = 2 * ORDINARY_FIELDS };
@@ -25,15 +28,15 @@ static bd_status note_field(bd_arena *arena, const bd_input_options *options, co
 }
 
 static bd_status sample_fields(bd_arena *arena, const bd_input_options *options, const bd_scanner *scanner,
-                               int most_rows, bd_seen_fields *seen) {
+                               sample_size size, bd_seen_fields *seen, bool *has_good_row) {
   bd_status status = BD_OK;
   bd_arena scratch = {0};
-  bd_scanner preview = bd_scan_preview(scanner);
+  bd_scanner preview = bd_scan_preview(scanner, size.bytes);
   bool nests = false;
   int rows = 0;
   *seen = (bd_seen_fields){0};
   BD_TRY(BD_NEW(arena, seen->fields, MOST_FIELDS));
-  for (; rows < most_rows; rows++) {
+  for (; rows < size.rows; rows++) {
     bd_raw_row row;
     const bd_json *root;
     BD_TRY(bd_scan_row(&preview, &row));
@@ -41,7 +44,9 @@ static bd_status sample_fields(bd_arena *arena, const bd_input_options *options,
     bd_arena_reset(&scratch);
     const bd_status parsed = bd_json_parse(&scratch, row.bytes, &root);
     if (parsed == BD_ERR_MEMORY) BD_TRY(parsed);
-    if (parsed != BD_OK || root->type != BD_JSON_OBJECT) continue;
+    if (parsed != BD_OK) continue;
+    *has_good_row |= root->type == BD_JSON_STRING || root->type == BD_JSON_OBJECT;
+    if (root->type != BD_JSON_OBJECT) continue;
     BD_JSON_EACH (member, root) {
       BD_TRY(note_field(arena, options, member, seen));
       nests |= member->count > 0;
@@ -58,11 +63,12 @@ done:
 bd_status bd_start_json(bd_arena *arena, const bd_input_options *options, bd_scanner *scanner) {
   BD_CHECK(bd_scan_to_row(scanner));
   bd_status status = BD_OK;
-  for (size_t i = 0; i < BD_COUNT(sample_rows); i++) {
+  for (size_t i = 0; i < BD_COUNT(sample_sizes); i++) {
     bd_seen_fields seen;
-    BD_CHECK(sample_fields(arena, options, scanner, sample_rows[i], &seen));
+    bool has_good_row = false;
+    BD_CHECK(sample_fields(arena, options, scanner, sample_sizes[i], &seen, &has_good_row));
     status = bd_choose_fields(arena, scanner->stream->path, options, seen, &scanner->layout);
-    if (status == BD_OK && seen.count) break;
+    if (status == BD_OK && has_good_row) break;
   }
   return status;
 }

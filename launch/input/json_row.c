@@ -103,7 +103,7 @@ static bd_status salvage_fields(bd_row_parser *parser, bd_text bytes) {
   BD_CHECK(BD_NEW(&parser->scratch, marked, 2 * bytes.size));
   for (size_t at = 0; at < bytes.size;) {
     const ssize_t length = utf8proc_iterate((const uint8_t *)bytes.data + at, bytes.size - at, &(int32_t){0});
-    const bd_text piece = length > 0 ? bd_slice(bytes, at, at + length) : (bd_text){"\\?", 2};
+    const bd_text piece = length > 0 ? bd_text_part(bytes, at, at + length) : (bd_text){"\\?", 2};
     memcpy(marked + size, piece.data, piece.size);
     size += piece.size;
     at += bd_max(length, 1);

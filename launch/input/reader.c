@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "launch/input/bytes.h"
+#include "launch/input/fields.h"
 #include "launch/input/start.h"
 #include "launch/input/table_shape.h"
 
@@ -13,6 +15,7 @@ struct bd_reader {
   const bd_input_options *options;
   XXH3_state_t *hash;
   int64_t finished_bytes, position;
+  uint64_t announced_name;
 
   /* Of the source in hand. */
   const bd_source *source;
@@ -60,7 +63,7 @@ static bd_status next_row(bd_reader *reader, bd_raw_row *row) {
   *row = (bd_raw_row){0};
   if (reader->next == reader->count) return BD_OK;
   const char *text = reader->texts[reader->next++];
-  *row = (bd_raw_row){.bytes = {text, strlen(text)}, .line = reader->next};
+  *row = (bd_raw_row){.bytes = bd_text_of(text), .line = reader->next};
   return BD_OK;
 }
 
@@ -86,6 +89,17 @@ static bd_status cut_chunk(bd_reader *reader, const char *path, int64_t max_byte
   return BD_OK;
 }
 
+/* A text field that was chosen only for lack of others may be the wrong one. A run of like files says so once. */
+static void announce_guess(bd_reader *reader) {
+  const bd_row_layout *layout = &reader->scanner.layout;
+  if (!layout->field_count) return;
+  const bd_text name = bd_text_of(layout->fields[BD_TEXT_FIELD].name);
+  const uint64_t hash = XXH3_64bits(name.data, name.size);
+  if (hash == reader->announced_name || bd_is_expected_name(reader->options, name)) return;
+  reader->announced_name = hash;
+  bd_notice("the text is taken from \"%s\", the only field that can hold it; --text-field names another", name.data);
+}
+
 static bd_status next_chunk(bd_reader *reader, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk, int64_t *rows) {
   if (reader->texts) return cut_chunk(reader, "--text", max_bytes, max_rows, chunk, rows);
   const size_t before = chunk->size;
@@ -95,6 +109,7 @@ static bd_status next_chunk(bd_reader *reader, int64_t max_bytes, int64_t max_ro
       reader->has_given_rows = false;
       bd_arena_reset(&reader->arena);
       BD_CHECK(bd_start_source(&reader->arena, reader->source, reader->options, &reader->stream, &reader->scanner));
+      announce_guess(reader);
     }
     BD_CHECK(cut_chunk(reader, reader->stream.path, max_bytes, max_rows, chunk, rows));
     const int64_t stored = bd_input_stream_stored(&reader->stream, reader->scanner.offset, reader->source->bytes);

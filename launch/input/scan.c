@@ -4,7 +4,7 @@
 
 #include "launch/input/bytes.h"
 
-enum { PREVIEW_BYTES = 16 << 20, VIEW_BYTES = BD_MAX_ROW_BYTES + sizeof "\r\n", SHORT_ROW_BYTES = 16 << 10 };
+enum { VIEW_BYTES = BD_MAX_ROW_BYTES + sizeof "\r\n", SHORT_ROW_BYTES = 16 << 10 };
 
 /* The content from the scanner's place on. A finder that meets its end asks for more, unless it is `final`. */
 typedef struct {
@@ -26,8 +26,13 @@ static size_t without_returns(bd_text text, size_t end) {
   return end;
 }
 
-static extent line_until(bd_text text, size_t end) {
-  return (extent){.size = without_returns(text, end), .consumed = end + (end < text.size), .line_breaks = 1};
+/* Member by member: gcc builds a compound literal on the stack, and reloading it takes half of a short row's time. */
+static void end_line_at(bd_text text, size_t end, bd_row_quotes quotes, extent *out) {
+  out->size = without_returns(text, end);
+  out->consumed = end + (end < text.size);
+  out->line_breaks = 1;
+  out->quotes = quotes;
+  out->next = BD_AT_LINE;
 }
 
 /* A spreadsheet saves a blank row as its delimiters. */
@@ -64,8 +69,8 @@ static bd_row_quotes judge_tsv_quotes(const bd_scanner *scanner, bd_text row, si
   if (bd_count_byte(row, '\t') - hidden != wanted) return BD_ROW_PLAIN;
   if (one_line) return BD_ROW_QUOTED;
   const size_t last_start = (const char *)memrchr(row.data, scanner->newline, row.size) - row.data;
-  const bool lines_are_rows = bd_count_byte(bd_slice(row, 0, first_end), '\t') == wanted &&
-                              bd_count_byte(bd_slice(row, last_start, row.size), '\t') == wanted;
+  const bool lines_are_rows = bd_count_byte(bd_text_part(row, 0, first_end), '\t') == wanted &&
+                              bd_count_byte(bd_text_part(row, last_start, row.size), '\t') == wanted;
   return lines_are_rows ? BD_ROW_AMBIGUOUS_QUOTE : BD_ROW_QUOTED;
 }
 
@@ -77,38 +82,37 @@ static finding follow_quotes(const bd_scanner *scanner, view in, size_t first_en
   bd_row_quotes quotes = BD_ROW_PLAIN;
   size_t end = first_end;
   int hidden = 0;
-  for (size_t at = 0; (at = bd_find_byte(bd_slice(in.text, 0, end), at, '"')) < end; at++) {
+  for (size_t at = 0; (at = bd_find_byte(bd_text_part(in.text, 0, end), at, '"')) < end; at++) {
     if (!opens_cell(layout, in.text, at)) continue;
     const size_t closing = find_closing_quote(in.text, at);
     const size_t closing_end = closing < end ? end : bd_find_byte(in.text, closing, scanner->newline);
     if (closing_end == in.text.size && !in.final) return NEEDS_MORE;
-    const bd_text line = bd_slice(in.text, 0, without_returns(in.text, closing_end));
+    const bd_text line = bd_text_part(in.text, 0, without_returns(in.text, closing_end));
     quotes = closing < in.text.size && closes_cell(layout, line, closing) ? BD_ROW_QUOTED : BD_ROW_BROKEN_QUOTE;
     if (quotes == BD_ROW_BROKEN_QUOTE) break;
-    if (doubtful) hidden += bd_count_byte(bd_slice(in.text, at, closing), '\t');
+    if (doubtful) hidden += bd_count_byte(bd_text_part(in.text, at, closing), '\t');
     at = closing;
     end = closing_end;
   }
   if (doubtful) {
-    const bd_text row = bd_slice(in.text, 0, end);
+    const bd_text row = bd_text_part(in.text, 0, end);
     quotes = quotes == BD_ROW_QUOTED ? judge_tsv_quotes(scanner, row, first_end, hidden) : BD_ROW_PLAIN;
     if (quotes != BD_ROW_QUOTED) end = first_end;
   }
-  *out = line_until(in.text, end);
-  out->line_breaks += bd_count_byte(bd_slice(in.text, first_end, end), scanner->newline);
-  out->quotes = quotes;
+  end_line_at(in.text, end, quotes, out);
+  out->line_breaks += bd_count_byte(bd_text_part(in.text, first_end, end), scanner->newline);
   return ROW;
 }
 
-static finding find_line(const bd_scanner *scanner, view in, extent *out) {
+static inline finding find_line(const bd_scanner *scanner, view in, extent *out) {
   const bd_row_layout *layout = &scanner->layout;
   const size_t end = bd_find_byte(in.text, 0, scanner->newline);
   if (end == in.text.size && !in.final) return NEEDS_MORE;
-  *out = line_until(in.text, end);
+  end_line_at(in.text, end, BD_ROW_PLAIN, out);
   if (layout->syntax == BD_ROWS_TEXT) return ROW;
-  if (is_blank(bd_slice(in.text, 0, end), layout)) return FILLER;
+  if (is_blank(bd_text_part(in.text, 0, end), layout)) return FILLER;
   const bool may_quote = layout->syntax == BD_ROWS_TABLE && scanner->quoting != BD_QUOTES_NEVER;
-  return may_quote ? follow_quotes(scanner, in, end, out) : ROW;
+  return may_quote && memchr(in.text.data, '"', end) ? follow_quotes(scanner, in, end, out) : ROW;
 }
 
 static size_t find_string_end(bd_text text, size_t opening) {
@@ -156,7 +160,7 @@ static finding find_json_value(const bd_scanner *scanner, view in, extent *out) 
   } else {
     return MISPLACED;
   }
-  out->line_breaks = bd_count_byte(bd_slice(in.text, 0, out->consumed), scanner->newline);
+  out->line_breaks = bd_count_byte(bd_text_part(in.text, 0, out->consumed), scanner->newline);
   return out->size ? ROW : FILLER;
 }
 
@@ -173,7 +177,7 @@ static void advance(bd_scanner *scanner, const extent *over) {
 /* Steps over filler, and measures the row that follows without stepping over it. At the end `out` is zero. */
 static inline bd_status find_row(bd_scanner *scanner, extent *out) {
   bd_input_stream *stream = scanner->stream;
-  while (!scanner->previews || scanner->offset - scanner->preview_from < PREVIEW_BYTES) {
+  while (!scanner->preview_until || scanner->offset < scanner->preview_until) {
     const bd_text text = bd_input_stream_view(stream, scanner->offset, VIEW_BYTES);
     const view in = {text, stream->ended || text.size == VIEW_BYTES};
     if (!text.size && in.final) {
@@ -186,7 +190,7 @@ static inline bd_status find_row(bd_scanner *scanner, extent *out) {
     if (found == NEEDS_MORE) {
       /* The search starts again at the row's first byte, so a long row doubles its view to stay linear. */
       const int64_t wanted = text.size < SHORT_ROW_BYTES ? (int64_t)text.size + 1 : bd_min(2 * text.size, VIEW_BYTES);
-      BD_CHECK(bd_input_stream_fill(stream, scanner->previews ? scanner->preview_from : scanner->offset,
+      BD_CHECK(bd_input_stream_fill(stream, scanner->preview_until ? scanner->preview_from : scanner->offset,
                                     scanner->offset + wanted));
       continue;
     }
@@ -205,6 +209,17 @@ static inline bd_status find_row(bd_scanner *scanner, extent *out) {
   return BD_OK;
 }
 
+bd_status bd_scan_blanks(bd_scanner *scanner) {
+  for (;;) {
+    BD_CHECK(bd_input_stream_fill(scanner->stream, scanner->offset, scanner->offset + 1));
+    const bd_text text = bd_input_stream_view(scanner->stream, scanner->offset, VIEW_BYTES);
+    if (!text.size || !bd_is_space(text.data[0])) return BD_OK;
+    extent blanks;
+    find_json_value(scanner, (view){text, false}, &blanks);
+    advance(scanner, &blanks);
+  }
+}
+
 bd_status bd_scan_to_row(bd_scanner *scanner) { return find_row(scanner, &(extent){0}); }
 
 bd_status bd_scan_row(bd_scanner *scanner, bd_raw_row *row) {
@@ -217,9 +232,9 @@ bd_status bd_scan_row(bd_scanner *scanner, bd_raw_row *row) {
   return BD_OK;
 }
 
-bd_scanner bd_scan_preview(const bd_scanner *scanner) {
+bd_scanner bd_scan_preview(const bd_scanner *scanner, int64_t bytes) {
   bd_scanner preview = *scanner;
-  if (!preview.previews) preview.preview_from = preview.offset;
-  preview.previews = true;
+  preview.preview_from = scanner->offset;
+  preview.preview_until = scanner->offset + bytes;
   return preview;
 }

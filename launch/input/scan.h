@@ -21,15 +21,20 @@ typedef struct {
   char newline;
   bd_scan_state state;
   int64_t offset, line;
-  bool previews;
-  int64_t preview_from;
+  int64_t preview_from, preview_until; /* both 0 unless it is a preview */
 } bd_scanner;
 
 /* At the end, `row->bytes.data` is NULL. The bytes last until the stream is next read. */
 bd_status bd_scan_row(bd_scanner *scanner, bd_raw_row *row);
 
+/* Steps over white space, however the rows that follow are laid out. */
+bd_status bd_scan_blanks(bd_scanner *scanner);
+
 /* Steps over blank lines and an array's punctuation, up to the next row. */
 bd_status bd_scan_to_row(bd_scanner *scanner);
 
-/* A copy that looks ahead and leaves `scanner` where it is. It ends after 16 MiB, since all that it sees is held. */
-bd_scanner bd_scan_preview(const bd_scanner *scanner);
+enum { BD_PREVIEW_BYTES = 256 << 10 };
+
+/* A copy that looks ahead and leaves `scanner` where it is. All that it sees is held, so it gives only the rows that
+ * start within `bytes`. */
+bd_scanner bd_scan_preview(const bd_scanner *scanner, int64_t bytes);

@@ -4,23 +4,22 @@
 #include "launch/input/bytes.h"
 #include "launch/input/table_shape.h"
 
-enum { HEAD_BYTES = 4 << 10, LONGEST_HEAD_BYTES = 16 << 20, HEAD_LINES = 20 };
+enum { HEAD_BYTES = 4 << 10, LONGEST_HEAD_BYTES = BD_PREVIEW_BYTES, HEAD_LINES = 20 };
 
-static bd_text first_line(bd_text text, char newline) { return bd_slice(text, 0, bd_find_byte(text, 0, newline)); }
+static bd_text first_line(bd_text text, char newline) { return bd_text_part(text, 0, bd_find_byte(text, 0, newline)); }
 
 static bd_text after_first_line(bd_text text, char newline) {
-  return bd_trim(bd_slice(text, first_line(text, newline).size, text.size));
+  return bd_trim(bd_text_part(text, first_line(text, newline).size, text.size));
 }
 
 /* The head reaches into the second line that is not blank. */
-static bd_status read_head(bd_input_stream *stream, bd_text *head) {
+static bd_status read_head(const bd_scanner *scanner, bd_text *head) {
   for (size_t size = HEAD_BYTES;; size *= 2) {
-    BD_CHECK(bd_input_stream_fill(stream, 0, size));
-    *head = bd_input_stream_view(stream, 0, size);
+    BD_CHECK(bd_input_stream_fill(scanner->stream, scanner->offset, scanner->offset + size));
+    *head = bd_input_stream_view(scanner->stream, scanner->offset, size);
     const bd_text content = bd_trim(*head);
     const bool has_two_lines = after_first_line(content, '\n').size || after_first_line(content, '\r').size;
-    const bool is_array = bd_starts_with(content, "[{\"") && size > 16 * HEAD_BYTES;
-    if (has_two_lines || is_array || head->size < size || size == LONGEST_HEAD_BYTES) return BD_OK;
+    if (has_two_lines || head->size < size || size == LONGEST_HEAD_BYTES) return BD_OK;
   }
 }
 
@@ -70,7 +69,7 @@ static bool is_json(bd_text text) {
 /* "[MASK] is" and "{name} says" do not. */
 static bool opens_like_json(bd_text text, char newline) {
   if (!bd_starts_with(text, "{") && !bd_starts_with(text, "[")) return false;
-  const bd_text inside = bd_trim(bd_slice(text, 1, text.size));
+  const bd_text inside = bd_trim(bd_text_part(text, 1, text.size));
   if (bd_starts_with(inside, "\"") || (text.data[0] == '[' && bd_starts_with(inside, "{"))) return true;
   return bd_trim(first_line(text, newline)).size == 1 || is_json(first_line(text, newline));
 }
@@ -87,12 +86,18 @@ static bool may_be_json_lines(bd_text text, char newline) {
   return all_strings;
 }
 
-static bd_scan_state find_json_state(bd_text text, char newline) {
-  const bd_text line = bd_trim(first_line(text, newline));
-  if (bd_starts_with(text, "{") && line.size == 1) return BD_AT_JSON_VALUE;
-  if (!bd_starts_with(text, "[")) return BD_AT_LINE;
-  const bool is_first_row = line.data[line.size - 1] == ']' && after_first_line(text, newline).size;
-  return is_first_row ? BD_AT_LINE : BD_BEFORE_ARRAY;
+/* Tells an array from JSON lines whose first row is one, and both from objects that are spread over lines. */
+static bd_status find_json_state(bd_scanner *scanner) {
+  bd_text head;
+  BD_CHECK(bd_scan_blanks(scanner));
+  BD_CHECK(read_head(scanner, &head));
+  const bd_text line = bd_trim(first_line(head, scanner->newline));
+  const bool is_row = line.size && line.data[line.size - 1] == ']' && after_first_line(head, scanner->newline).size;
+  if (bd_starts_with(line, "[") && !is_row)
+    scanner->state = BD_BEFORE_ARRAY;
+  else if (bd_starts_with(line, "{") && line.size == 1)
+    scanner->state = BD_AT_JSON_VALUE;
+  return BD_OK;
 }
 
 static bd_status ask(const bd_scanner *scanner, const char *look, const char *formats) {
@@ -126,13 +131,13 @@ static bd_status choose_format(const bd_input_options *options, const bd_scanner
 
 bd_status bd_sniff(const bd_input_options *options, bd_scanner *scanner, const bd_input_format **format) {
   bd_text head;
-  BD_CHECK(read_head(scanner->stream, &head));
+  BD_CHECK(read_head(scanner, &head));
   if (!*format && is_parquet(head)) return bd_input_format_named("parquet", format);
   BD_CHECK(refuse_binary(scanner->stream->path, head, *format != NULL));
   scanner->newline = find_newline(head, *format && (*format)->kind == BD_INPUT_TABLE);
-  const bd_scan_state json_state = find_json_state(bd_trim(head), scanner->newline);
+  if (!*format && head.size == LONGEST_HEAD_BYTES && !bd_trim(head).size)
+    return bd_fail(BD_ERR_INPUT, "%s starts with only blanks; give --input-format", scanner->stream->path);
   if (!*format || ((*format)->kind == BD_INPUT_TEXT && !options->format))
     BD_CHECK(choose_format(options, scanner, bd_trim(head), format));
-  if ((*format)->kind == BD_INPUT_JSON) scanner->state = json_state;
-  return BD_OK;
+  return (*format)->kind == BD_INPUT_JSON ? find_json_state(scanner) : BD_OK;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "launch/input/format.h"
 
@@ -30,6 +31,8 @@ static la_ssize_t feed_archive(struct archive *archive, void *context, const voi
   if (!stream->compressed.size) stream->archive_failure = pull_stored(stream, &stream->compressed);
   const size_t size = stream->compressed.size;
   *bytes = stream->compressed.data;
+  for (size_t i = bd_max(size, 8) - 8; i < size; i++)
+    stream->last_eight = stream->last_eight >> 8 | (uint64_t)(uint8_t)stream->compressed.data[i] << 56;
   stream->compressed.size = 0;
   return stream->archive_failure == BD_OK ? (la_ssize_t)size : ARCHIVE_FATAL;
 }
@@ -39,6 +42,17 @@ static bd_status damaged(const bd_input_stream *stream, const char *reason) {
   return bd_fail(BD_ERR_INPUT, "%s is cut off or damaged: %s", stream->path, reason ? reason : "it ends early");
 }
 
+/* libarchive ignores gzip's checksums, and stops without a word where the next member's header is cut off.
+ * It does not tell where members end, so the checksum is compared only where the last one is the whole content. */
+static bd_status check_gzip(bd_input_stream *stream, const char *bytes, size_t size) {
+  stream->checksum = crc32(stream->checksum, (const Bytef *)bytes, size);
+  if (size) return BD_OK;
+  if (archive_filter_bytes(stream->archive, -1) < stream->stored_bytes)
+    return damaged(stream, "stray bytes follow the compressed data");
+  const bool one_member = stream->last_eight >> 32 == (uint32_t)archive_filter_bytes(stream->archive, 0);
+  return one_member && (uint32_t)stream->last_eight != stream->checksum ? damaged(stream, "wrong checksum") : BD_OK;
+}
+
 static bd_status pull_decompressed(bd_input_stream *stream, bd_buffer *to) {
   if (!stream->archive) return pull_stored(stream, to);
   char *room = bd_buffer_reserve(to, READ_BYTES);
@@ -46,11 +60,8 @@ static bd_status pull_decompressed(bd_input_stream *stream, bd_buffer *to) {
   const bool empty = archive_format(stream->archive) == ARCHIVE_FORMAT_EMPTY;
   const la_ssize_t got = empty ? 0 : archive_read_data(stream->archive, room, READ_BYTES);
   if (got < 0) return damaged(stream, archive_error_string(stream->archive));
-  /* libarchive stops without a word where the next gzip member's header is cut off. */
-  if (!got && archive_filter_bytes(stream->archive, -1) < stream->stored_bytes)
-    return damaged(stream, "stray bytes follow the compressed data");
   to->size += got;
-  return BD_OK;
+  return archive_filter_code(stream->archive, 0) == ARCHIVE_FILTER_GZIP ? check_gzip(stream, room, got) : BD_OK;
 }
 
 static void drop_front(bd_buffer *buffer, size_t bytes) {

@@ -19,6 +19,8 @@ typedef struct {
 
   struct archive *archive;
   bd_buffer compressed;
+  uint64_t last_eight; /* compressed bytes; gzip ends with a checksum and a length */
+  uint32_t checksum;
   bd_status archive_failure; /* of a read that libarchive asked for */
 
   iconv_t converter;

@@ -20,12 +20,12 @@ static bd_status skip_lines_before(bd_scanner *scanner, int64_t line) {
 
 /* Excel's way to state the delimiter: a first line like sep=; */
 static bd_status take_sep_line(bd_scanner *scanner, char *delimiter) {
-  bd_scanner preview = bd_scan_preview(scanner);
+  bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
   preview.layout.syntax = BD_ROWS_TEXT;
   bd_raw_row row;
   BD_CHECK(bd_scan_row(&preview, &row));
   bd_text line = row.bytes;
-  if (bd_starts_with(line, "\"sep=") && line.size == strlen("\"sep=;\"")) line = bd_slice(line, 1, line.size - 1);
+  if (bd_starts_with(line, "\"sep=") && line.size == strlen("\"sep=;\"")) line = bd_text_part(line, 1, line.size - 1);
   if (line.size != strlen("sep=;") || !bd_starts_with(line, "sep=") || !strchr(",;\t|:", line.data[4])) return BD_OK;
   *delimiter = line.data[4];
   return *delimiter ? skip_lines_before(scanner, preview.line) : BD_OK;
@@ -56,7 +56,7 @@ static bd_status name_columns(bd_arena *arena, bd_scanner *scanner, bool has_hea
 }
 
 static bd_status find_textual_columns(const bd_scanner *scanner, bd_cells *cells, bd_seen_fields seen) {
-  bd_scanner preview = bd_scan_preview(scanner);
+  bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
   if (seen.count == 1) seen.fields[0].holds_text = true;
   for (int rows = 0; rows < BD_TABLE_SAMPLE_ROWS; rows++) {
     bd_raw_row row;
@@ -77,6 +77,7 @@ static bd_status refuse_first_row(const bd_input_options *options, int64_t line,
     bd_set_error("%s, line %" PRId64 ": cannot tell whether this is a header. If so, give --text-field NAME", path,
                  line);
   bd_set_error("%s; if the table has no header, give --header none; if it is further down, --header LINE", bd_error());
+  if (seen.count == 1) bd_set_error("%s; for another delimiter or plain text, --input-format", bd_error());
   return bd_list_fields(seen);
 }
 

@@ -32,11 +32,18 @@ static int count_filled(const bd_cells *cells) {
   return filled;
 }
 
-/* A number is no evidence of a header, even if an option gives it: it may count columns. */
-static bool has_expected_name(const bd_input_options *options, const bd_cells *cells) {
-  for (int i = 0; i < bd_min(cells->count, BD_MAX_COLUMNS); i++)
-    if (!bd_is_numeric(cells->cells[i]) && bd_is_expected_name(options, cells->cells[i])) return true;
-  return false;
+/* Data may have a cell like "content" too, so beside a number it takes --text-field to make a header. A number itself
+ * is never a name: in an option it may count columns. */
+static bool looks_like_header(const bd_input_options *options, const bd_cells *cells) {
+  bool has_name = false, has_number = false;
+  for (int i = 0; i < bd_min(cells->count, BD_MAX_COLUMNS); i++) {
+    const bd_text cell = bd_trim(cells->cells[i]);
+    if (bd_is_numeric(cell))
+      has_number |= cell.size > 0;
+    else
+      has_name |= bd_is_expected_name(options, cell);
+  }
+  return has_name && (!has_number || (options->text_field && !bd_is_numeric(bd_text_of(options->text_field))));
 }
 
 static int count_equal(const int *values, int count, int value) {
@@ -58,7 +65,7 @@ static bd_status measure(const bd_input_options *options, bd_scanner preview, in
     BD_TRY(bd_cells_split(&cells, &preview.layout, &row));
     const bool seeks = stated == BD_HEADER_UNSTATED && !shape->header_line && shape->rows <= MOST_TITLE_ROWS;
     const int filled = seeks ? count_filled(&cells) : 0;
-    if (row.line == stated || (filled > widest_title && has_expected_name(options, &cells))) {
+    if (row.line == stated || (filled > widest_title && looks_like_header(options, &cells))) {
       shape->header_line = row.line;
       shape->rows_above = shape->rows;
       shape->rows = 0;
@@ -92,7 +99,7 @@ bd_status bd_find_table_shape(const bd_input_options *options, const bd_scanner 
   int64_t stated;
   BD_CHECK(bd_header_option(options, &stated));
   for (const char *delimiter = delimiters; *delimiter; delimiter++) {
-    bd_scanner preview = bd_scan_preview(scanner);
+    bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
     preview.layout = (bd_row_layout){.syntax = BD_ROWS_TABLE, .delimiter = *delimiter};
     bd_table_shape shape;
     BD_CHECK(measure(options, preview, stated, &shape));

@@ -1,0 +1,162 @@
+"""Sources, chunks, the hash and the limits."""
+
+import gzip
+import json
+import os
+import random
+import subprocess
+import threading
+
+import pytest
+from input.support import DRIVER, cases, read, run
+
+MIB = 1 << 20
+# What comes before the rows, each row, and what comes after.
+FORMS = {
+    "a.txt": ("", "%s\r\n", ""),
+    "a.jsonl": ("", '{"id":1,"text":"%s"}\n', ""),
+    "a.json": ("[", '{"id":1,"text":"%s"},\n', "]"),
+    "a.csv": ("id,text\n", '"""1\n","%s"\r\n', ""),
+    "a.tsv": ("id\ttext\n", "1\t%s\n", ""),
+}
+
+
+def content(name, texts):
+    before, row, after = FORMS[name]
+    return before + "".join(row % text for text in texts) + after
+
+
+def mixed_texts(count):
+    generator = random.Random(3)
+    return ["é" * generator.choice([0, 1, 9, 80, 700]) + str(generator.randrange(50)) for _ in range(count)]
+
+
+def write_tree(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name + "\n")
+
+
+def test_folder_lists_its_data_files(tmp_path):
+    wanted = ["B.TXT", "a.txt", "a/b.v21.jsonl.gz", "a0.csv"]
+    write_tree(tmp_path, [*wanted, "README.md", "a/x.gz", ".hidden.txt", ".git/a.txt", "out/a.jsonl"])
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    (tmp_path / "link.txt").symlink_to(tmp_path / "a.txt")
+    for folder in (tmp_path, f"{tmp_path}/"):
+        result = run("--mode", "list", "--exclude", tmp_path / "a/../out", tmp_path / "README.md", folder)
+        assert [source["name"] for source in result.rows] == ["README.md", *wanted, "link.txt"]
+        assert [source["stem"] for source in result.rows] == [9, 1, 1, 7, 2, 4]
+        assert "passed over 2 files" in result.message
+    info = (tmp_path / "a.txt").stat()
+    assert (result.rows[2]["bytes"], result.rows[2]["modified"]) == (info.st_size, info.st_mtime_ns)
+
+
+def test_sources_that_cannot_be_read(tmp_path):
+    run(tmp_path).assert_refused(str(tmp_path), "has no .txt")
+    run(tmp_path / "a.txt").assert_refused("a.txt", "No such file")
+    run("-", "-").assert_refused("twice", code=2)
+    (tmp_path / "a.txt").symlink_to(tmp_path / "gone")
+    run(tmp_path).assert_refused("a.txt", "missing file")
+
+
+def test_each_file_has_its_own_chunks_and_fields(tmp_path):
+    for name, text in {"1.csv": "text,id\na,1\n", "2.txt": "", "3.jsonl": '{"body":"b"}\n"c"'}.items():
+        (tmp_path / name).write_text(text)
+    result = run(tmp_path)
+    assert result.texts == ["a", "b", "c"]
+    assert [(chunk["chunk"], chunk["position"]) for chunk in result.chunks] == [(1, 12), (2, 28)]
+
+
+def test_literal_texts():
+    texts = ["a\nb", "", '{"text":1}']
+    result = run("--max-rows", 2, *(f"--text={text}" for text in texts))
+    assert [(row["path"], row["line"], row["text"]) for row in result.rows] == [
+        ("--text", i + 1, text) for i, text in enumerate(texts)
+    ]
+    assert [chunk["chunk"] for chunk in result.chunks] == [2, 1]
+
+
+def test_process_substitution():
+    done = subprocess.run(["bash", "-c", f"'{DRIVER}' <(echo '{{\"text\":\"a\"}}')"], capture_output=True, check=True)
+    assert json.loads(done.stdout.splitlines()[0])["text"] == "a"
+
+
+def test_chunk_ends_with_the_row_that_fills_it(tmp_path):
+    result = read(tmp_path, "a.txt", "abcd\nefgh\nijklmnopqrst\n\n\n\n\nu", "--max-bytes 10 --max-rows 3")
+    assert [chunk["chunk"] for chunk in result.chunks] == [2, 1, 3, 2]
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_rows_and_hash_do_not_depend_on_the_cuts(tmp_path, name):
+    texts = mixed_texts(5000)
+    data = content(name, texts)
+    singles = read(tmp_path, name, data, "--max-rows 1")
+    assert singles.texts == texts
+    hashes = [chunk["hash"] for chunk in singles.chunks]
+    assert len(set(hashes)) == len(texts)
+    for other in (read(tmp_path, "b" + name, data), read(tmp_path, name + ".gz", gzip.compress(data.encode("utf-16")))):
+        assert other.texts == texts
+        given = 0
+        for chunk in other.chunks:
+            given += chunk["chunk"]
+            assert chunk["hash"] == hashes[given - 1]
+        positions = [chunk["position"] for chunk in other.chunks]
+        assert positions == sorted(positions)
+        assert positions[-1] == pytest.approx(os.path.getsize(other.rows[0]["path"]), rel=0.01)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("name", FORMS)
+def test_chunks_do_not_depend_on_how_reads_return(tmp_path, name, encoding):
+    data = content(name, mixed_texts(300)).encode(encoding)
+    whole = read(tmp_path, name, data)
+    fifo = tmp_path / ("fifo" + name)
+    os.mkfifo(fifo)
+
+    def trickle():
+        with fifo.open("wb", buffering=0) as pipe:
+            for start in range(0, len(data), 3):
+                pipe.write(data[start : start + 3])
+
+    threading.Thread(target=trickle, daemon=True).start()
+    piped = run(fifo)
+    assert piped.texts == whole.texts
+    assert [chunk["hash"] for chunk in piped.chunks] == [chunk["hash"] for chunk in whole.chunks]
+
+
+HASHES = {
+    "text": ("a.txt", "a\n\nb", "8889051f2b91c02e"),
+    "JSON": ("a.jsonl", '{"id":1,"text":"a"}', "4e90f29c02f5d25c"),
+    "table": ("a.csv", 'id,text\n1,"a"', "9929980fab331205"),
+    "table with another header": ("a.csv", 'text,id\n1,"a"', "f061c06f15e149d0"),
+}
+
+
+@pytest.mark.parametrize(("name", "data", "expected"), **cases(HASHES))
+def test_hash_is_the_one_that_journals_hold(tmp_path, name, data, expected):
+    assert read(tmp_path, name, data).chunks[-1]["hash"] == expected
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_row_limit(tmp_path, name):
+    assert read(tmp_path, name, content(name, ["a", "z" * (64 * MIB - 20)]), "--mode parse").rows[0]["rows"] == 2
+    result = read(tmp_path, name, content(name, ["a", "z" * (64 * MIB + 1)]), "--mode parse")
+    line = content(name, ["a"]).count("\n") + 1
+    result.assert_refused(f"{name}, line {line}", "64 MiB")
+    (tmp_path / name).unlink()
+
+
+@pytest.mark.parametrize("filler", ["rows", "blank lines"])
+@pytest.mark.parametrize("name", FORMS)
+def test_memory_does_not_grow(tmp_path, name, filler):
+    before, row, after = FORMS[name]
+
+    def peak(count):
+        rows, blanks = (count, "") if filler == "rows" else (1, "\n" * 8 * count)
+        data = before + blanks + (row % "some words") * 2000 + blanks + (row % "some words") * rows + after
+        # Under AddressSanitizer, freed memory is otherwise held back.
+        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        arguments = ["--mode", "parse", "--max-rows", 1000, "--input-format", name[2:].replace("txt", "text"), "-"]
+        return run(*arguments, input=data.encode(), env=environment).rows[0]["peak_kb"]
+
+    assert peak(1_000_000) < peak(50_000) + 1024

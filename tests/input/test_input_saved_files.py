@@ -1,0 +1,226 @@
+"""The same rows, as different programs save them."""
+
+import csv
+import gzip
+import io
+import json
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from input.support import BUILD, SHARED_DATA, cases, read, run
+
+ROWS = [["007", 'a "café", or; not'], ["9007199254740993", "two\nlines\u2028here"], ["x", "plain"]]
+OBJECTS = [{"id": key, "text": text} for key, text in ROWS]
+JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in OBJECTS)
+
+
+def table(rows=ROWS, header=("id", "text"), **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n", **dialect}).writerows([header, *rows])
+    return out.getvalue()
+
+
+def zstd(text):
+    return pa.compress(text.encode(), "zstd", asbytes=True)
+
+
+CSV, TSV = table(), table(delimiter="\t")
+SAVED = {
+    "JSON lines": ("a.jsonl", JSONL, ""),
+    "JSON lines with BOM, CRLF and blank lines": ("a.jsonl", "\ufeff\r\n" + JSONL.replace("\n", "\r\n \r\n"), ""),
+    "JSON lines with CR": ("a.ndjson", JSONL.replace("\n", "\r"), ""),
+    "JSON lines named .json": ("a.json", JSONL[:-1], ""),
+    "JSON keys in capitals": ("a.jsonl", JSONL.replace('"id"', '"ID"').replace('"text"', '"Text"'), ""),
+    "array on one line": ("a.json", json.dumps(OBJECTS), ""),
+    "indented array named .jsonl": ("a.jsonl", json.dumps(OBJECTS, indent=2), ""),
+    "indented objects, as jq writes": ("a.json", "\n".join(json.dumps(row, indent=2) for row in OBJECTS), ""),
+    "CSV": ("A.CSV", CSV, ""),
+    "CSV with BOM and CRLF": ("a.csv", "\ufeff" + table(lineterminator="\r\n"), ""),
+    "CSV with CR": ("a.csv", table(lineterminator="\r", quoting=csv.QUOTE_ALL), ""),
+    "CSV with CR CR LF": ("a.csv", table(lineterminator="\r\r\n"), ""),
+    "no final line break": ("a.csv", table(quoting=csv.QUOTE_ALL)[:-1], ""),
+    "semicolons": ("a.csv", table(delimiter=";"), ""),
+    "pipes": ("a.csv", table(delimiter="|"), ""),
+    "sep= line": ("a.csv", "sep=:\r\n" + table(delimiter=":"), ""),
+    "blank rows": ("a.csv", "\n;\n" + table(delimiter=";", lineterminator="\n\n;\n  \n"), ""),
+    "title": ("a.csv", "My report,\nsecond line\n\n" + CSV, ""),
+    "title as wide as the header": ("a.csv", "made,today\n" + CSV, "--header 2"),
+    "header in another case": ("a.csv", table(header=(" ID", "TEXT ")), ""),
+    "named fields in another case": (
+        "a.csv",
+        table(header=("Doc No", "RÉSUMÉ")),
+        "--id-field doc_no --text-field résumé",
+    ),
+    "space after commas": ("a.csv", table(delimiter="|", quoting=csv.QUOTE_ALL).replace("|", ", "), ""),
+    "no header": ("a.csv", CSV.split("\n", 1)[1], "--header none --id-field 1 --text-field 2"),
+    "TSV": ("a.tsv", TSV, ""),
+    "TSV named .txt": ("a.txt", TSV, "--input-format tsv"),
+    "UTF-16": ("a.tsv", TSV.encode("utf-16"), ""),
+    "UTF-16 big-endian": ("a.jsonl", ("\ufeff" + JSONL).encode("utf-16-be"), ""),
+    "UTF-32": ("a.csv", CSV.encode("utf-32"), ""),
+    "UTF-16 without BOM": ("a.csv", CSV.encode("utf-16-le"), "--encoding UTF-16LE"),
+    "GB18030": ("a.csv", CSV.encode("gb18030"), "--encoding gb18030"),
+    "BOM against --encoding": ("a.csv", "\ufeff" + CSV, "--encoding cp1252"),
+    "gz of UTF-16": ("a.csv.GZ", gzip.compress(CSV.encode("utf-16")), ""),
+    "gz members": ("a.jsonl.gz", b"".join(gzip.compress(part.encode()) for part in (JSONL[:9], "", JSONL[9:])), ""),
+    "zst frames": ("a.jsonl.zst", zstd(JSONL[:9]) + zstd(JSONL[9:]), ""),
+    "unpacked but named .gz": ("a.csv.gz", CSV, ""),
+    "piped JSON lines": ("-", JSONL, ""),
+    "piped array": ("-", "\n" + json.dumps(OBJECTS, indent=1), ""),
+    "piped gz of CSV": ("-", gzip.compress(CSV.encode()), ""),
+    "TSV with an unknown extension": ("a.dat", TSV, ""),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "options"), **cases(SAVED))
+def test_gives_the_clean_result(tmp_path, name, content, options):
+    result = read(tmp_path, name, content, options)
+    assert result.texts == [text for _, text in ROWS]
+    assert result.fields == [{"id": key} for key, _ in ROWS]
+
+
+TEXTS = {
+    "line i is row i": ("a.txt", "\na\n \n\nb\n\n", "", ["", "a", " ", "", "b", ""]),
+    "BOM and CRLF": ("a.txt", "\ufeffa\r\n\r\nb", "", ["a", "", "b"]),
+    "CR": ("a.txt", "a\rb\r", "", ["a", "b"]),
+    "other breaks stay inside": ("a.txt", "a\rb\0c\u2028d\x0ce\n", "", ["a\rb\0c\u2028d\x0ce"]),
+    "cp1252": ("a.txt", b"caf\xe9 \x80\n", "--encoding cp1252", ["café €"]),
+    "a last letter that iconv holds back": ("a.txt", b"a\ne", "--encoding cp1258", ["a", "e"]),
+    "piped brackets": ("-", "[MASK] is here\n{name} too\n", "", ["[MASK] is here", "{name} too"]),
+    "piped prose with commas": ("-", "Hello, you\nYes, me\n", "", ["Hello, you", "Yes, me"]),
+    "piped word": ("-", "text\nmore\n", "", ["text", "more"]),
+    "JSON as text on request": ("a.jsonl", '{"a":1}\n', "--input-format text", ['{"a":1}']),
+    "bare strings": ("a.jsonl", '"a"\n{"text":"b"}\n""', "", ["a", "b", ""]),
+    "array of strings": ("a.json", r'["a]", "b\\", "\"{",]', "", ["a]", "b\\", '"{']),
+    "one column": ("a.csv", 'text\na; b\n""\n5" disk\n', "", ["a; b", "", '5" disk']),
+    "one column with no header": ("a.csv", "first\nsecond\n", "--header none", ["first", "second"]),
+    "delimiter on request": ("a.csv", "a;1,5\nb;2,5\n", "--header none --input-format csv-semicolon", ["a", "b"]),
+    "stray quotes in TSV": ("a.tsv", 'id\ttext\n1\t"a\n2\t"b" c\n3\t"d\n', "", ['"a', '"b" c', '"d']),
+    "quotes across TSV cells": ("a.tsv", 'text\tnote\n"a\tb"\nc\t"d\ne"\tf\n', "", ['"a', "c", 'e"']),
+    "raw TSV": ("a.tsv", 'id\ttext\n1\t"a\n2\tb"\n3\t"c"', "--input-format tsv-raw", ['"a', 'b"', '"c"']),
+    "quoted TSV": ("a.tsv", 'id\ttext\n1\t"a\n2\tb"\n', "--input-format tsv-quoted", ["a\n2\tb"]),
+    "empty file": ("a.csv", "", "", []),
+    "empty array": ("a.json", "[ ]\n", "", []),
+    "header only": ("a.csv", "id,text", "", []),
+    "empty gz": ("a.txt.gz", gzip.compress(b""), "", []),
+    "empty zst": ("a.txt.zst", zstd(""), "", []),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "options", "texts"), **cases(TEXTS))
+def test_texts(tmp_path, name, content, options, texts):
+    assert read(tmp_path, name, content, options).texts == texts
+
+
+REFUSED = {
+    "no header": ("a.csv", "A man,A dog,5.0\nA cat,A hat,1\n", "", ["a.csv, line 1", "--header none"]),
+    "no header, column by number": ("a.csv", "1,a\n2,b\n", "--text-field 1", ["--header none"]),
+    "a usual name as data": ("a.csv", "7,content\n8,sad\n", "", ["--header none"]),
+    "a usual name in a later row": ("a.csv", "a,b\nc,text\nd,e\n", "", ["--header LINE"]),
+    "two delimiters fit": ("a.csv", "a;1,5\nb;2,5\n", "--header none", ["csv-semicolon"]),
+    "commas in .tsv": ("a.tsv", CSV, "", ["--input-format", '"id,text"']),
+    "header past the end": ("a.csv", CSV, "--header 9", ["line 9"]),
+    "header in another encoding": ("a.csv", "id,résumé,b\n1,a,b".encode("cp1252"), "", ["--encoding"]),
+    "UTF-16 without BOM": ("a.txt", "some text".encode("utf-16-le"), "", ["--encoding UTF-16LE"]),
+    "JSON named .txt": ("a.txt", JSONL, "", ["looks like JSON", "--input-format"]),
+    "TSV named .txt": ("a.txt", TSV, "", ["--input-format tsv"]),
+    "piped strings": ("-", '"a"\n"b"\n', "", ["standard input", "--input-format jsonl"]),
+    "piped JSON after a broken row": ("-", 'xt":"a"}\n' + JSONL, "", ["--input-format jsonl"]),
+    "piped table with no header": ("-", "1\ta\n2\tb\n", "", ["--input-format tsv"]),
+    "piped random bytes": ("-", random.Random(0).randbytes(5000), "", ["binary"]),
+    "piped Parquet": ("-", b"PAR1\x15\0", "", ["Parquet", "plain file"]),
+    "spreadsheet named .csv": ("a.csv", b"PK\3\4rest", "", ["a.csv is a zip file"]),
+    "changed byte in gz": ("a.txt.gz", gzip.compress(b"tea", 0).replace(b"tea", b"sea"), "", ["checksum"]),
+    "array cut in a row": ("a.json", '[\n"a",\n{"text": "b', "", ["a.json, line 3", "cut off"]),
+    "array cut between rows": ("a.json", '["a",', "", ["cut off"]),
+    "array without a comma": ("a.json", '[\n"a"\n"b"]', "", ["line 3", "comma"]),
+    "two arrays": ("a.json", '[\n"a"]["b"]', "", ["follows the end"]),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "options", "words"), **cases(REFUSED))
+def test_refuses(tmp_path, name, content, options, words):
+    read(tmp_path, name, content, options).assert_refused(*words)
+
+
+@pytest.mark.parametrize("option", ["--input-format xml", "--encoding klingon", "--header 0", "--header first"])
+def test_wrong_option_is_a_wrong_call(tmp_path, option):
+    read(tmp_path, "a.csv", CSV, option).assert_refused(option, code=2)
+
+
+def test_title_is_reported(tmp_path):
+    assert "line 3 is taken as the header" in read(tmp_path, "a.csv", "Report\n\n" + CSV).message
+
+
+@pytest.mark.parametrize("compress", [lambda text: gzip.compress(text.encode()), zstd], ids=["gz", "zst"])
+def test_every_cut_of_a_compressed_file_is_an_error(tmp_path, compress):
+    first, second = compress("one\ntwo\n"), compress("three\n")
+    for size in set(range(len(first + second))) - {len(first)}:
+        result = read(tmp_path, "a.txt.gz", (first + second)[:size])
+        assert result.code == 1, size
+        assert "a.txt.gz is cut off" in result.message, size
+
+
+@pytest.mark.parametrize(("delimiter", "form"), [(",", "csv"), (";", "csv"), ("\t", "tsv-quoted")])
+def test_random_tables_match_pythons_writer(tmp_path, delimiter, form):
+    generator = random.Random(1)
+    rows = [[str(i), "".join(generator.choices('a é,;\t"\n\r\0\\', k=generator.randrange(40)))] for i in range(20000)]
+    result = read(tmp_path, "a", table(rows, delimiter=delimiter, lineterminator="\r\n"), f"--input-format {form}")
+    assert result.texts == [text for _, text in rows]
+
+
+def test_random_raw_tsv_keeps_its_rows(tmp_path):
+    generator = random.Random(2)
+    cells = ["".join(generator.choices('ab"', k=generator.randrange(4))) for _ in range(20000)]
+    lines = [f"{i}\t{text}\t{note}\n" for i, (text, note) in enumerate(zip(cells, cells[::-1], strict=True))]
+    result = read(tmp_path, "a.tsv", "id\ttext\tnote\n" + "".join(lines))
+    assert result.fields == [{"id": str(i)} for i in range(len(lines))]
+
+
+@pytest.mark.skipif(not SHARED_DATA.exists(), reason="no csv-spectrum and STS-B data")
+def test_public_tables():
+    paths = sorted(SHARED_DATA.glob("csv-spectrum/csvs/*.csv"))
+    assert paths
+    for path in paths:
+        expected = json.loads((path.parents[1] / f"json/{path.stem}.json").read_text())
+        names = list(expected[0])
+        assert run("--text-field", names[0], "--keep-fields", ",".join(names), path).fields == expected, path.name
+    stsb = SHARED_DATA / "stsb/stsb-en-dev.csv"
+    run(stsb).assert_refused("--header none")
+    expected = [row[1] for row in csv.reader(io.StringIO(stsb.read_text()))]
+    assert run("--header", "none", "--text-field", "2", stsb).texts == expected
+
+
+PARQUET = {
+    "usual names": ("a.parquet", {"id": [2**62 + 1, 2], "note": ["x", "y"], "text": ["a", "b"]}, "", "text"),
+    "only strings": ("a.pq", {"id": [2**62 + 1, 2], "stars": [1, 2], "review": ["a", "b"]}, "", "text"),
+    "no extension": ("a", {"key": [2**62 + 1, 2], "x": ["a", "b"]}, "--id-field key --text-field x", "text"),
+    "token ids": ("a.parquet", {"id": [2**62 + 1, 2], "input_ids": [[1], [2, 3]], "lang": ["x", "y"]}, "", "ids"),
+}
+needs_parquet = pytest.mark.skipif(not list(BUILD.glob("*bert_dist_parquet*")), reason="built without Parquet")
+
+
+@needs_parquet
+@pytest.mark.parametrize(("name", "columns", "options", "key"), **cases(PARQUET))
+def test_parquet(tmp_path, name, columns, options, key):
+    pq.write_table(pa.table(columns), tmp_path / name, row_group_size=1)
+    result = run(*options.split(), tmp_path / name)
+    assert [row[key] for row in result.rows] == {"text": ["a", "b"], "ids": [[1], [2, 3]]}[key]
+    assert [row["line"] for row in result.rows] == [1, 2]
+    assert result.fields == [{"id": 2**62 + 1}, {"id": 2}]
+
+
+@needs_parquet
+def test_parquet_reads_only_the_columns_in_use(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"text": ["a", None], "unused": ["x", "y"], "tags": [[1], []]}), path)
+    unused = pq.read_metadata(path).row_group(0).column(1)
+    with path.open("r+b") as file:
+        file.seek(unused.dictionary_page_offset)
+        file.write(b"\xff" * unused.total_compressed_size)
+    result = run("--keep-fields", "tags", path)
+    assert (result.texts, result.fields) == (["a", None], [{"tags": [1]}, {"tags": []}])
+    run("--keep-fields", "unused", path).assert_refused("a.parquet")
+    run("--text-field", "body", path).assert_refused('"text", "unused", "tags"')
