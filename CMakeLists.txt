@@ -5,6 +5,7 @@ option(BD_CUDA "Build the CUDA module if a toolkit and NCCL are found" ON)
 option(BD_ONEDNN "Use oneDNN for CPU products" ON)
 option(BD_WERROR "Treat warnings as errors" OFF)
 option(BD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BD_FUZZ "Build the fuzzers, which need clang and BD_SANITIZE" OFF)
 
 set(BD_PYTHON python3 CACHE STRING "A Python for the tests, whose pyarrow may also supply Parquet")
 
@@ -22,6 +23,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-fno-semantic-int
 if(BD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-g;-fsanitize=address,undefined;-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(BD_FUZZ)
+  if(NOT BD_SANITIZE OR NOT CMAKE_C_COMPILER_ID STREQUAL "Clang" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    message(FATAL_ERROR "BD_FUZZ needs -DBD_SANITIZE=ON, CC=clang and CXX=clang++")
+  endif()
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=fuzzer-no-link>)
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -4,3 +4,4 @@ add_dependencies(tests tokenizer_driver)
 
 bd_unit_test(tokenizer bd_text)
 bd_python_test(tokenizer_reference)
+bd_fuzz_test(tokenizer bd_text)
