@@ -1,0 +1,37 @@
+// JSON values as Arrow's, in two passes: `observe` every value, settle on types, then `append` the same values.
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+namespace bd_parquet {
+
+// The values at one place in the rows: the row itself, a column, a list's elements or an object's member.
+class Shape {
+ public:
+  void observe(const bd_json &value, int depth = 0);
+
+  // The columns of the rows observed, each with a type that holds all its values exactly.
+  arrow::FieldVector settle_columns();
+
+  // `builder` has the settled type. A missing value is NULL.
+  void append(arrow::ArrayBuilder &builder, const bd_json *value) const;
+
+ private:
+  Shape &child(std::string_view name);
+  bool uniform() const;
+  std::shared_ptr<arrow::DataType> narrowest_type();
+  std::shared_ptr<arrow::DataType> settle();
+
+  std::string name_;
+  unsigned kinds_ = 0;
+  bool as_json_ = false;
+  arrow::Type::type settled_ = arrow::Type::NA;
+  std::vector<Shape> children_;
+};
+
+}  // namespace bd_parquet

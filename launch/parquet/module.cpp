@@ -1,0 +1,64 @@
+// The module's C boundary, which no exception crosses.
+#include "launch/parquet/module.h"
+
+#include <arrow/util/io_util.h>
+
+#include <cstring>
+
+#include "launch/parquet/reader.h"
+#include "launch/parquet/writer.h"
+
+struct bd_parquet_reader : bd_parquet::Reader {
+  using Reader::Reader;
+};
+
+namespace {
+
+// `otherwise` is the status of an error that neither the system nor a lack of memory caused.
+template <class Work>
+bd_status guarded(const char *verb, const char *path, bd_status otherwise, Work work) noexcept {
+  const auto fail = [&](bd_status status, const char *cause) {
+    return bd_fail(status, "cannot %s %s: %.*s", verb, path, static_cast<int>(std::strcspn(cause, "\n")), cause);
+  };
+  try {
+    work();
+    return BD_OK;
+  } catch (const bd_parquet::Failure &failure) {
+    return failure.status;
+  } catch (const parquet::ParquetStatusException &error) {
+    if (const int number = arrow::internal::ErrnoFromStatus(error.status()))
+      return fail(BD_ERR_IO, std::strerror(number));
+    return fail(error.status().IsOutOfMemory() ? BD_ERR_MEMORY : otherwise, error.status().message().c_str());
+  } catch (const std::bad_alloc &) {
+    return fail(BD_ERR_MEMORY, "out of memory");
+  } catch (const std::exception &error) {
+    return fail(otherwise, error.what());
+  } catch (...) {
+    return fail(otherwise, "Arrow failed and gave no reason");
+  }
+}
+
+template <class Work>
+bd_status reading(const char *path, Work work) {
+  return guarded("read Parquet file", path, BD_ERR_INPUT, work);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] const bd_parquet_module bd_parquet_module_entry = {
+    .open =
+        [](const char *path, bd_parquet_reader **out) {
+          *out = nullptr;
+          return reading(path, [&] { *out = new bd_parquet_reader(path); });
+        },
+    .column = [](const bd_parquet_reader *reader, int index) { return reader->column(index); },
+    .select = [](bd_parquet_reader *reader, const int *columns,
+                 int count) { return reading(reader->path(), [&] { reader->select(columns, count); }); },
+    .read = [](bd_parquet_reader *reader, bd_buffer *lines,
+               double *share) { return reading(reader->path(), [&] { *share = reader->read(lines); }); },
+    .close = [](bd_parquet_reader *reader) { delete reader; },
+    .write =
+        [](const char *path, const bd_parquet_rows *rows) {
+          return guarded("write", path, BD_ERR_IO, [&] { bd_parquet::write(path, *rows); });
+        },
+};
