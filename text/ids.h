@@ -6,12 +6,12 @@
 typedef struct {
   int32_t *data;
   int64_t count, room;
-  bd_trace *trace; /* if set, it gets the tokens, and `data` does not */
 } bd_ids;
 
-static inline void bd_ids_push(bd_ids *ids, int32_t id, bd_text source) {
-  if (ids->trace)
-    bd_trace_token(ids->trace, ids->count, id, source);
+/* If there is a `trace`, it gets the token, and `data` does not. */
+static inline void bd_ids_push(bd_ids *ids, bd_trace *trace, int32_t id, bd_text source) {
+  if (trace)
+    bd_trace_token(trace, ids->count, id, source);
   else if (ids->count < ids->room)
     ids->data[ids->count] = id;
   ids->count++;

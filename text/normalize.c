@@ -55,10 +55,16 @@ static void advance(writer *w, size_t size) {
 
 static void write_plain(writer *w, int32_t code) { advance(w, utf8proc_encode_char(code, (uint8_t *)w->end)); }
 
-static void write_lower_case(writer *w, int32_t code, bool wanted, void (*next_step)(writer *, int32_t)) {
-  const bool changes = wanted && bd_char_classes[code] & BD_CHAR_CAPITAL;
-  next_step(w, changes ? bd_char_lower(code) : code);
-  if (changes && code == DOTTED_CAPITAL_I) next_step(w, DOT_ABOVE);
+/* Gives the first character, and the second or 0. */
+static int32_t lower_case(int32_t code, bool wanted, int32_t *second) {
+  *second = wanted && code == DOTTED_CAPITAL_I ? DOT_ABOVE : 0;
+  return wanted && bd_char_classes[code] & BD_CHAR_CAPITAL ? bd_char_lower(code) : code;
+}
+
+static void write_cased(writer *w, int32_t code) {
+  int32_t second;
+  write_plain(w, lower_case(code, w->steps->lowercase, &second));
+  if (second) write_plain(w, second);
 }
 
 /* One character of a decomposition. An accent that does not combine is dropped, but still ends a run of marks. */
@@ -72,12 +78,12 @@ static void write_part(writer *w, int32_t code) {
     w->disordered |= class < w->last_class;
     w->last_class = class;
   }
-  write_lower_case(w, code, w->steps->lowercase, write_plain);
+  write_cased(w, code);
 }
 
 static void write_letter(writer *w, int32_t code) {
   if (!w->steps->strip_accents) {
-    write_lower_case(w, code, w->steps->lowercase, write_plain);
+    write_cased(w, code);
     return;
   }
   int32_t parts[MOST_PARTS] = {code};
@@ -132,7 +138,7 @@ static size_t copy_printable_ascii(const char *from, size_t size, char *to, bool
   return done;
 }
 
-bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace) {
+static bd_status normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace) {
   /* Twice the room, for sort_marks. */
   writer w = {.steps = normalizer, .trace = trace, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
   if (!w.end) return bd_buffer_status(out);
@@ -143,12 +149,19 @@ bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_
     w.end += size;
     while (at < end && !is_printable_ascii(*at)) {
       w.character = at;
-      write_lower_case(&w, bd_utf8_next(&at), normalizer->lowercase_first, write_character);
+      int32_t second;
+      write_character(&w, lower_case(bd_utf8_next(&at), normalizer->lowercase_first, &second));
+      if (second) write_character(&w, second);
     }
     end_marks(&w);
   }
   out->size = w.end - out->data;
   return trace ? bd_trace_status(trace) : BD_OK;
+}
+
+BD_OWN_COPY bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out,
+                                          bd_trace *trace) {
+  return trace ? normalize(normalizer, text, out, trace) : normalize(normalizer, text, out, NULL);
 }
 
 size_t bd_normalizer_next_seam(bd_text text, size_t offset) {

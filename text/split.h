@@ -13,9 +13,9 @@ static inline bd_text bd_next_word(const char *at, const char *end) {
     flags = bd_char_classes[bd_utf8_next(&next)];
   } while (flags & BD_CHAR_SPACE);
 
+  if (flags & BD_CHAR_PUNCTUATION) return (bd_text){at, next - at};
+  while (next < end && *next >= 'a' && *next <= 'z') next++; /* Most of English needs no table. */
   const char *word_end = next;
-  if (!(flags & BD_CHAR_PUNCTUATION))
-    while (next < end && !(bd_char_classes[bd_utf8_next(&next)] & (BD_CHAR_SPACE | BD_CHAR_PUNCTUATION)))
-      word_end = next;
+  while (next < end && !(bd_char_classes[bd_utf8_next(&next)] & (BD_CHAR_SPACE | BD_CHAR_PUNCTUATION))) word_end = next;
   return (bd_text){at, word_end - at};
 }

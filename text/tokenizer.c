@@ -15,6 +15,7 @@ typedef struct {
   bd_buffer *segment; /* as far as it has been normalised */
   bd_added_cursor in_segment;
   bd_ids ids;
+  bd_trace *trace; /* or NULL */
 } encoder;
 
 /* Returns how many bytes it took: unless the text is `complete`, it leaves a word that may go on. */
@@ -24,7 +25,11 @@ static size_t encode_words(encoder *e, bd_text text, bool complete) {
     const bd_text word = bd_next_word(at, end);
     at = word.data + word.size;
     if (at == end && !complete) return word.data - text.data;
-    bd_wordpiece_encode(&e->tokenizer->model, (bd_text){word.data, end - word.data}, word.size, &e->ids);
+    const bd_text rest = {word.data, end - word.data};
+    if (e->trace)
+      bd_wordpiece_trace(&e->tokenizer->model, rest, word.size, &e->ids, e->trace);
+    else
+      bd_wordpiece_encode(&e->tokenizer->model, rest, word.size, &e->ids);
   }
   return at - text.data;
 }
@@ -40,20 +45,20 @@ static size_t settled_size(const bd_added_set *added, bd_text start) {
 static bd_status extend_segment(encoder *e, bd_text raw, bool complete) {
   const bd_normalizer *normalizer = &e->tokenizer->normalizer;
   const bd_added_set *added = &e->tokenizer->normalized_tokens[normalizer->lowercase_first];
-  BD_CHECK(bd_normalizer_apply(normalizer, raw, e->segment, e->ids.trace));
+  BD_CHECK(bd_normalizer_apply(normalizer, raw, e->segment, e->trace));
   const bd_text text = {e->segment->data, e->segment->size};
   const size_t settled = complete ? text.size : settled_size(added, text);
 
   bd_added_cursor *cursor = &e->in_segment;
   for (bd_added_match found; !bd_ids_overflowed(&e->ids) && bd_added_next(added, text, settled, cursor, &found);) {
     encode_words(e, found.before, true);
-    bd_ids_push(&e->ids, found.id, found.source);
+    bd_ids_push(&e->ids, e->trace, found.id, found.source);
   }
   if (cursor->taken < settled)
     cursor->taken += encode_words(e, (bd_text){text.data + cursor->taken, settled - cursor->taken}, complete);
   if (complete) {
     e->segment->size = 0;
-    if (e->ids.trace) e->ids.trace->origins.size = 0;
+    if (e->trace) e->trace->origins.size = 0;
     *cursor = (bd_added_cursor){0};
   }
   return BD_OK;
@@ -71,7 +76,7 @@ static bd_status encode_text(encoder *e, bd_text text) {
     end = bd_normalizer_next_seam(text, cursor.taken + window_size(e));
     for (bd_added_match found; bd_added_next(&e->tokenizer->raw_tokens, text, end, &cursor, &found);) {
       BD_CHECK(extend_segment(e, found.before, true));
-      bd_ids_push(&e->ids, found.id, found.source);
+      bd_ids_push(&e->ids, e->trace, found.id, found.source);
       if (bd_ids_overflowed(&e->ids)) return BD_OK;
     }
     if (cursor.taken >= end) continue;
@@ -105,7 +110,7 @@ bd_status bd_tokenize_spans(const bd_tokenizer *tokenizer, bd_text text, bd_buff
   bd_status status = BD_OK;
   scratch->size = 0;
   bd_trace trace = {text, scratch, spans, .earlier_bytes = spans->size};
-  encoder e = {tokenizer, scratch, .ids = {.room = NO_LIMIT, .trace = &trace}};
+  encoder e = {tokenizer, scratch, .ids = {.room = NO_LIMIT}, .trace = &trace};
   BD_TRY(encode_text(&e, text));
   BD_TRY(bd_trace_finish(&trace));
 done:

@@ -3,6 +3,9 @@
 
 #include "base/buffer.h"
 
+/* Gives each call in a function its own copy of the stage. Where the trace is NULL, ids then pay nothing for it. */
+#define BD_OWN_COPY __attribute__((flatten))
+
 /* Set the first four members, and zero the rest. */
 typedef struct {
   bd_text text;             /* the original, of at most INT32_MAX bytes */

@@ -33,21 +33,30 @@ static bool has_more_characters(const char *word, size_t size, size_t most) {
   return characters > most;
 }
 
-static bool push_pieces(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids) {
+static bool push_pieces(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids, bd_trace *trace) {
   const bd_lexicon *pieces = &model->tokens;
   for (size_t done = 0; done < size; pieces = &model->continuations) {
     const bd_lexicon_slot *piece =
         bd_lexicon_longest(pieces, (bd_text){text.data + done, text.size - done}, size - done);
     if (!piece) return false;
-    bd_ids_push(ids, piece->value, (bd_text){text.data + done, piece->size});
+    bd_ids_push(ids, trace, piece->value, (bd_text){text.data + done, piece->size});
     done += piece->size;
   }
   return true;
 }
 
-void bd_wordpiece_encode(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids) {
+static void encode(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids, bd_trace *trace) {
   const int64_t before = ids->count;
-  if (!has_more_characters(text.data, size, model->longest_word) && push_pieces(model, text, size, ids)) return;
+  if (!has_more_characters(text.data, size, model->longest_word) && push_pieces(model, text, size, ids, trace)) return;
   ids->count = before;
-  bd_ids_push(ids, model->unknown, (bd_text){text.data, size});
+  bd_ids_push(ids, trace, model->unknown, (bd_text){text.data, size});
+}
+
+BD_OWN_COPY void bd_wordpiece_encode(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids) {
+  encode(model, text, size, ids, NULL);
+}
+
+BD_OWN_COPY void bd_wordpiece_trace(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids,
+                                    bd_trace *trace) {
+  encode(model, text, size, ids, trace);
 }

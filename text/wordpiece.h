@@ -26,3 +26,4 @@ bd_status bd_wordpiece_init(bd_wordpiece *model, bd_arena *arena, const bd_wordp
 
 /* The word is the first `size` bytes of `text`. */
 void bd_wordpiece_encode(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids);
+void bd_wordpiece_trace(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids, bd_trace *trace);

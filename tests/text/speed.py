@@ -1,5 +1,6 @@
-"""python -m text.speed FOLDER ROWS.jsonl, with tests/ on PYTHONPATH: our speed and the reference's, on one thread."""
+"""python -m text.speed FOLDER ROWS.jsonl [spans], with tests/ on PYTHONPATH: ours and the reference, on one thread."""
 
+import functools
 import json
 import os
 import sys
@@ -12,20 +13,25 @@ from tokenizers import Tokenizer
 LIMIT = 512
 
 
-def time_reference(folder, texts):
+def time_reference(folder, texts, spans):
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     start = timeit.default_timer()
     reference = Tokenizer.from_file(f"{folder}/tokenizer.json")
     open_seconds = timeit.default_timer() - start
     reference.no_padding()
     reference.enable_truncation(LIMIT)
-    seconds = min(timeit.repeat(lambda: reference.encode_batch_fast(texts), repeat=3, number=1))
-    return {"open_seconds": open_seconds, "seconds": seconds, "tokens": sum(map(len, reference.encode_batch(texts)))}
+    encode = reference.encode_batch_fast
+    if spans:
+        reference.no_truncation()
+        encode = functools.partial(reference.encode_batch, add_special_tokens=False)
+    seconds = min(timeit.repeat(lambda: encode(texts), repeat=3, number=1))
+    return {"open_seconds": open_seconds, "seconds": seconds, "tokens": sum(map(len, encode(texts)))}
 
 
-def main(folder, rows):
+def main(folder, rows, *modes):
     texts = [json.loads(line)["text"] for line in Path(rows).read_bytes().splitlines()]
-    runs = {"ours": json.loads(call_driver(folder, texts, LIMIT, "time")), "reference": time_reference(folder, texts)}
+    ours = json.loads(call_driver(folder, texts, LIMIT, "time", *modes))
+    runs = {"ours": ours, "reference": time_reference(folder, texts, "spans" in modes)}
     for name, run in runs.items():
         print(
             f"{name:9} opens in {run['open_seconds'] * 1e3:.1f} ms; {run['tokens']} tokens in "

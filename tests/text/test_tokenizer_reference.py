@@ -51,11 +51,13 @@ def run_spans(folder, texts, lower=False):
     return [list(itertools.islice(zip(numbers, numbers, numbers, strict=True), count)) for count in numbers]
 
 
-def assert_same_spans(reference, folder, texts, lower):
+def assert_same_spans(reference, folder, texts, lower=False):
+    """Gives the reference's ids."""
     want = reference(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False, **IDS_ALONE)
     rows = zip(texts, run_spans(folder, texts, lower), want.input_ids, want.offset_mapping, strict=True)
     for text, got, ids, offsets in rows:
         assert got == [(id, *offset) for id, offset in zip(ids, offsets, strict=True)], ascii(text)
+    return want.input_ids
 
 
 def assert_same(folder, texts, limits=(), lower=False):
@@ -172,7 +174,10 @@ def test_every_code_point(tmp_path, flags):
     config = {**FLAGS[flags], "added_tokens_decoder": {"9": {"content": "<w", "single_word": True, "special": True}}}
     write_folder(tmp_path, {"vocab.txt": spelling_vocabulary(CHARACTERS), "tokenizer_config.json": config})
     contexts = [f"\U0001d16d{c}\U0001d165<w{c} " for c in CHARACTERS]
-    assert_same(tmp_path, ["".join(contexts[i : i + 64]) for i in range(0, len(contexts), 64)])
+    texts = ["".join(contexts[i : i + 64]) for i in range(0, len(contexts), 64)]
+    want = assert_same_spans(load_reference(tmp_path), tmp_path, texts)  # One pass of the reference is slow enough.
+    for text, (got, _), ids in zip(texts, run_driver(tmp_path, texts, NO_LIMIT)[-1], want, strict=True):
+        assert got[1:-1] == ids, ascii(text)
 
 
 @pytest.mark.parametrize("lower", [False, True])
