@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
 from parquet.support import DRIVER, INPUT, IO, USAGE, peak_megabytes, refusal, run, succeed
 
 WORDS = ["tea", "", "茶 🍵", "tea"]

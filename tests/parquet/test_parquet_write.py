@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
 from parquet.support import INPUT, IO, USAGE, peak_megabytes, refusal, succeed
 
 DTYPES = {"fp32": np.float32, "fp16": np.float16}
