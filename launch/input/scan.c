@@ -143,25 +143,33 @@ static size_t measure_json_value(bd_text text) {
   return 0;
 }
 
-static finding find_json_value(const bd_scanner *scanner, view in, extent *out) {
+/* Takes the first byte and the white space after it. */
+static finding take_filler(const bd_scanner *scanner, bd_text text, bd_scan_state next, extent *out) {
+  size_t end = 0;
+  int line_breaks = 0;
+  do line_breaks += text.data[end++] == scanner->newline;
+  while (end < text.size && bd_is_space(text.data[end]));
+  *out = (extent){.consumed = end, .line_breaks = line_breaks, .next = next};
+  return FILLER;
+}
+
+static inline finding find_json_value(const bd_scanner *scanner, view in, extent *out) {
   const bd_scan_state state = scanner->state;
   const char first = in.text.data[0];
-  *out = (extent){.consumed = 1, .next = state};
-  if (bd_is_space(first)) {
-    while (out->consumed < in.text.size && bd_is_space(in.text.data[out->consumed])) out->consumed++;
-  } else if ((state == BD_BEFORE_ARRAY && first == '[') || (state == BD_AFTER_ELEMENT && first == ',')) {
-    out->next = BD_AT_ELEMENT;
-  } else if ((state == BD_AT_ELEMENT || state == BD_AFTER_ELEMENT) && first == ']') {
-    out->next = BD_AFTER_ARRAY;
-  } else if ((state == BD_AT_ELEMENT || state == BD_AT_JSON_VALUE) && first != ',' && first != ']' && first != '}') {
-    out->size = out->consumed = measure_json_value(in.text);
-    if (!out->size) return in.final ? UNFINISHED : NEEDS_MORE;
-    if (state == BD_AT_ELEMENT) out->next = BD_AFTER_ELEMENT;
-  } else {
+  if (bd_is_space(first)) return take_filler(scanner, in.text, state, out);
+  if ((state == BD_BEFORE_ARRAY && first == '[') || (state == BD_AFTER_ELEMENT && first == ','))
+    return take_filler(scanner, in.text, BD_AT_ELEMENT, out);
+  if ((state == BD_AT_ELEMENT || state == BD_AFTER_ELEMENT) && first == ']')
+    return take_filler(scanner, in.text, BD_AFTER_ARRAY, out);
+  if ((state != BD_AT_ELEMENT && state != BD_AT_JSON_VALUE) || first == ',' || first == ']' || first == '}')
     return MISPLACED;
-  }
-  out->line_breaks = bd_count_byte(bd_text_part(in.text, 0, out->consumed), scanner->newline);
-  return out->size ? ROW : FILLER;
+  out->size = out->consumed = measure_json_value(in.text);
+  if (!out->size) return in.final ? UNFINISHED : NEEDS_MORE;
+  const bd_text value = bd_text_part(in.text, 0, out->size);
+  const size_t first_break = bd_find_byte(value, 0, scanner->newline);
+  out->line_breaks = bd_count_byte(bd_text_part(value, first_break, value.size), scanner->newline);
+  out->next = state == BD_AT_ELEMENT ? BD_AFTER_ELEMENT : state;
+  return ROW;
 }
 
 static bd_status fail_here(const bd_scanner *scanner, const char *reason) {
@@ -194,9 +202,9 @@ static inline bd_status find_row(bd_scanner *scanner, extent *out) {
                                     scanner->offset + wanted));
       continue;
     }
-    const bool unbounded = text.size == VIEW_BYTES && (found == UNFINISHED || out->consumed == VIEW_BYTES);
-    if (out->size > BD_MAX_ROW_BYTES || (unbounded && found != FILLER))
-      return fail_here(scanner, "the row is longer than the limit of 64 MiB");
+    const bool too_long = found == ROW ? out->size > BD_MAX_ROW_BYTES || out->consumed == VIEW_BYTES
+                                       : found == UNFINISHED && text.size == VIEW_BYTES;
+    if (too_long) return fail_here(scanner, "the row is longer than the limit of 64 MiB");
     if (found == UNFINISHED) return fail_here(scanner, "this JSON value is never closed: is the file cut off?");
     if (found == MISPLACED)
       return fail_here(scanner, scanner->state == BD_AFTER_ARRAY
@@ -215,7 +223,7 @@ bd_status bd_scan_blanks(bd_scanner *scanner) {
     const bd_text text = bd_input_stream_view(scanner->stream, scanner->offset, VIEW_BYTES);
     if (!text.size || !bd_is_space(text.data[0])) return BD_OK;
     extent blanks;
-    find_json_value(scanner, (view){text, false}, &blanks);
+    take_filler(scanner, text, scanner->state, &blanks);
     advance(scanner, &blanks);
   }
 }

@@ -100,7 +100,7 @@ bd_status bd_find_table_shape(const bd_input_options *options, const bd_scanner 
   BD_CHECK(bd_header_option(options, &stated));
   for (const char *delimiter = delimiters; *delimiter; delimiter++) {
     bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
-    preview.layout = (bd_row_layout){.syntax = BD_ROWS_TABLE, .delimiter = *delimiter};
+    preview.layout = (bd_row_layout){.syntax = BD_ROWS_TABLE, .delimiter = *delimiter, .padded = true};
     bd_table_shape shape;
     BD_CHECK(measure(options, preview, stated, &shape));
     const int order = delimiter == delimiters ? 1 : compare(&shape, out);

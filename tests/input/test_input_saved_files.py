@@ -94,6 +94,7 @@ TEXTS = {
     "JSON as text on request": ("a.jsonl", '{"a":1}\n', "--input-format text", ['{"a":1}']),
     "bare strings": ("a.jsonl", '"a"\n{"text":"b"}\n""', "", ["a", "b", ""]),
     "array of strings": ("a.json", r'["a]", "b\\", "\"{",]', "", ["a]", "b\\", '"{']),
+    "space before a quoted name": ("a.csv", '"n", "text"\n1, "a, b"\n', "", ["a, b"]),
     "one column": ("a.csv", 'text\na; b\n""\n5" disk\n', "", ["a; b", "", '5" disk']),
     "one column with no header": ("a.csv", "first\nsecond\n", "--header none", ["first", "second"]),
     "delimiter on request": ("a.csv", "a;1,5\nb;2,5\n", "--header none --input-format csv-semicolon", ["a", "b"]),
