@@ -66,11 +66,24 @@ static bool parent_is_mpirun(void) {
   return read && (strstr(name, "mpirun") || strstr(name, "mpiexec") || strstr(name, "orte") || strstr(name, "prte"));
 }
 
+static volatile sig_atomic_t pending_exit_code;
+
+static void exit_now(int signal_number) {
+  (void)signal_number;
+  _Exit(pending_exit_code);
+}
+
+/* After a plain exit with a code, mpirun would bury our one line under a dozen of its own. So rank 0 aborts, and the
+ * others exit on the SIGCONT with which mpirun answers. A rank that a script wraps exits plainly, for the script. */
 void bd_world_end(int exit_code) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  /* A plain exit with a code would have mpirun bury our one line under a dozen of its own.
-   * A script that wraps the rank gets its plain exit, so that it can go on. */
-  if (exit_code && parent_is_mpirun()) MPI_Abort(MPI_COMM_WORLD, exit_code);
+  const bd_group world = bd_group_of(MPI_COMM_WORLD);
+  pending_exit_code = exit_code;
+  if (exit_code) signal(SIGCONT, exit_now);
+  if (exit_code && bd_sum(&world, parent_is_mpirun()) == (uint64_t)world.size) {
+    if (world.rank == 0) MPI_Abort(MPI_COMM_WORLD, exit_code);
+    poll(NULL, 0, LAUNCHER_GRACE_MS);
+    exit_now(0);
+  }
   MPI_Finalize();
 }
 

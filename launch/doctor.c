@@ -207,8 +207,7 @@ bd_status bd_run_doctor(bd_session *session) {
     bd_arena_reset(&d.arena);
   }
   if (world->rank == 0) printf("%d checks passed and %d failed.\n", d.passed, d.failed);
-  if (d.failed)
-    status = bd_fail(BD_ERR_DEVICE, "%d checks failed, so results on this installation cannot be trusted", d.failed);
+  if (d.failed) status = bd_fail(BD_ERR_DEVICE, "a check failed, so results on this installation cannot be trusted");
 done:
   if (d.collectives) d.collectives->close(d.collectives);
   bd_group_free(&replica);

@@ -26,16 +26,21 @@ INLINE void sum_terms(const bd_call *call, int64_t row, int64_t width, vec *sum)
   }
 }
 
-/* The variance is taken about the mean, since E[x^2] - E[x]^2 cancels when the mean is large. */
+/* Sums are taken about a first estimate of the mean, since a large mean would swamp them. */
 INLINE void normalise(const bd_call *call, int64_t width, vec *x) {
   const int64_t last = (width - 1) / LANES;
   const vec_bits tail = first_lanes(width - last * LANES);
   vec total = choose(tail, x[last], (vec){0});
   for (int64_t i = 0; i < last; i++) total += x[i];
-  const float mean = lane_sum(total) / width;
-  vec squares = choose(tail, (x[last] - mean) * (x[last] - mean), (vec){0});
-  for (int64_t i = 0; i < last; i++) squares += (x[i] - mean) * (x[i] - mean);
-  const float scale = 1 / sqrtf(lane_sum(squares) / width + call->attributes.epsilon);
+  const float estimate = lane_sum(total) / width;
+  total = choose(tail, x[last] -= estimate, (vec){0});
+  vec squares = total * total;
+  for (int64_t i = 0; i < last; i++) {
+    total += x[i] -= estimate;
+    squares += x[i] * x[i];
+  }
+  const float mean = lane_sum(total) / width, variance = lane_sum(squares) / width - mean * mean;
+  const float scale = 1 / sqrtf((variance < 0 ? 0 : variance) + call->attributes.epsilon);
   const float *gamma = call->in[BD_GAMMA].data, *beta = call->in[BD_BETA].data;
   for (int64_t i = 0; i < width; i += LANES)
     x[i / LANES] = (x[i / LANES] - mean) * scale * load(gamma, BD_F32, i, width - i) + load(beta, BD_F32, i, width - i);

@@ -1,5 +1,5 @@
 add_library(bd_cuda_loader STATIC loader.c)
-target_link_libraries(bd_cuda_loader PUBLIC bd_base PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(bd_cuda_loader PUBLIC bd_base)
 
 if(NOT BD_CUDA)
   return()
