@@ -1,0 +1,1 @@
+bd_unit_test(placement bd_layers)

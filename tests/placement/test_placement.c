@@ -1,0 +1,161 @@
+#include "base/random.h"
+#include "layers/models/bert.h"
+#include "placement/describe.h"
+#include "placement/memory.h"
+#include "placement/passes.h"
+#include "tests/unit.h"
+
+static const bd_config config = {.layers = 1,
+                                 .hidden = 96,
+                                 .heads = 6,
+                                 .inner = 384,
+                                 .vocabulary = 1001,
+                                 .positions = 64,
+                                 .token_types = 2,
+                                 .activation = BD_GELU,
+                                 .tied_embeddings = true};
+static const bd_sizes bounds = {.of = {[BD_TOKENS] = 64, [BD_SEQUENCES] = 4, [BD_MASKS] = 4}};
+
+static int open_cpu(void **state) { return bd_cpu_open(1, (bd_backend **)state) != BD_OK; }
+
+static int close_cpu(void **state) {
+  ((bd_backend *)*state)->close(*state);
+  return 0;
+}
+
+static void assert_steps(bd_graph *graph, bd_mesh mesh, const bd_backend *backend, const char *wanted) {
+  assert_ok(bd_place(graph, &mesh));
+  assert_ok(bd_fuse(graph, &mesh, &bounds, backend));
+  bd_buffer steps = {0};
+  for (int i = 0; i < bd_node_count(graph); i++) {
+    bd_buffer_printf(&steps, "%s", i ? "; " : "");
+    bd_describe_node(&steps, &bd_nodes(graph)[i]);
+  }
+  assert_string_equal(steps.data, wanted);
+  bd_buffer_free(&steps);
+  bd_graph_free(graph);
+}
+
+static void build_masked_lm(bd_graph *graph, bd_dtype dtype) {
+  const bd_scope root = bd_root_scope(graph, dtype);
+  const bd_batch_inputs batch = bd_declare_batch(root, 64);
+  bd_result(root, bd_bert_masked_lm(root, &config, bd_bert(root, &config, &batch), &batch, 5).tokens);
+}
+
+TEST(replicas_need_no_collective) {
+  bd_graph graph = {0};
+  build_masked_lm(&graph, BD_BF16);
+  assert_steps(&graph, bd_mesh_of(4, 3, 1), *state,
+               "gather + add + layer-norm + cast; linear + bias + cast; attention; linear; "
+               "bias + add + layer-norm + cast; linear + bias + gelu + cast; linear; bias + add + layer-norm; "
+               "gather + cast; linear + bias + gelu; layer-norm + cast; linear + bias + top-k; merge-top-k");
+}
+
+TEST(a_split_layer_reduces_twice_and_adds_its_biases_afterwards) {
+  bd_graph graph = {0};
+  build_masked_lm(&graph, BD_F32);
+  assert_steps(&graph, bd_mesh_of(8, 5, 4), *state,
+               "gather; all-reduce; gather + add + layer-norm; linear + bias; attention; linear; all-reduce; "
+               "bias + add + layer-norm; linear + bias + gelu; linear; all-reduce; bias + add + layer-norm; "
+               "gather; linear + bias + gelu; layer-norm; linear + bias + top-k; all-gather; merge-top-k");
+}
+
+static bd_value some_rows(bd_scope s) {
+  return bd_gather(s, bd_matrix(s, "table", bd_fixed(10), bd_fixed(8), BD_B), bd_input(s, "ids", bd_per(BD_TOKENS, 0)));
+}
+
+TEST(a_value_with_another_reader_is_not_fused_away) {
+  bd_graph graph = {0};
+  const bd_scope s = bd_root_scope(&graph, BD_F32);
+  const bd_value product = bd_dense(s, some_rows(s), bd_fixed(8), BD_B);
+  bd_result(s, bd_add(s, product, bd_activate(s, BD_RELU, product)));
+  assert_steps(&graph, bd_mesh_of(1, 0, 1), *state, "gather; linear + bias; relu; add");
+}
+
+TEST(a_bias_after_an_activation_stays_after_it) {
+  bd_graph graph = {0};
+  const bd_scope s = bd_root_scope(&graph, BD_F32);
+  const bd_value x = bd_linear(s, some_rows(s), bd_matrix(s, "weight", bd_fixed(8), bd_fixed(8), BD_B));
+  bd_result(s, bd_bias(s, bd_activate(s, BD_RELU, x), bd_vector(s, "bias", bd_fixed(8), BD_B)));
+  assert_steps(&graph, bd_mesh_of(1, 0, 1), *state, "gather; linear + relu; bias");
+}
+
+TEST(readers_of_a_partial_value_share_one_reduce) {
+  bd_graph graph = {0};
+  const bd_scope s = bd_root_scope(&graph, BD_F32);
+  const bd_value partial = bd_gather(s, bd_vocabulary_table(s, &config), bd_input(s, "ids", bd_per(BD_TOKENS, 0)));
+  bd_result(s, bd_add(s, partial, bd_activate(s, BD_TANH, partial)));
+  bd_result(s, partial);
+  assert_steps(&graph, bd_mesh_of(2, 0, 2), *state, "gather; all-reduce; tanh; add");
+}
+
+TEST(mistakes_are_named) {
+  const bd_mesh two = bd_mesh_of(2, 0, 2), seven = bd_mesh_of(7, 0, 7);
+  bd_graph graph = {0};
+  const bd_scope s = bd_root_scope(&graph, BD_F32);
+  bd_result(s, bd_normalize(s, bd_linear(s, some_rows(s), bd_matrix(s, "w", bd_fixed(4), bd_fixed(9), BD_B))));
+  assert_fails(bd_place(&graph, &two), "linear cannot combine gather fp32 [tokens, 8] and w fp32 [4, 9]");
+  bd_graph_free(&graph);
+
+  bd_result(s, bd_layer_norm(s, some_rows(s), bd_vector(s, "gamma", bd_fixed(8), BD_S0),
+                             bd_vector(s, "beta", bd_fixed(8), BD_B), 1));
+  assert_fails(bd_place(&graph, &two), "layer-norm has no rule for gather as B, gamma as S0, beta as B");
+  bd_graph_free(&graph);
+
+  build_masked_lm(&graph, BD_F32);
+  assert_fails(bd_place(&graph, &seven), "has 6 parts, too few for 7 ranks");
+  bd_graph_free(&graph);
+}
+
+TEST(live_buffers_never_overlap) {
+  for (uint64_t seed = 0; seed < 200; seed++) {
+    bd_lifetime buffers[30];
+    size_t total;
+    for (size_t i = 0; i < BD_COUNT(buffers); i++) {
+      const int first = bd_random_bits(seed, 3 * i) % 40;
+      buffers[i] =
+          (bd_lifetime){bd_random_bits(seed, 3 * i + 1) % 3000, first, first + bd_random_bits(seed, 3 * i + 2) % 6, 0};
+    }
+    assert_ok(bd_assign_offsets(buffers, BD_COUNT(buffers), &total));
+    for (const bd_lifetime *a = buffers; a < buffers + BD_COUNT(buffers); a++) {
+      assert_true(a->offset % BD_BUFFER_ALIGNMENT == 0 && a->offset + a->bytes <= total);
+      for (const bd_lifetime *b = buffers; b < a; b++)
+        if (a->first_step <= b->last_step && b->first_step <= a->last_step && a->bytes && b->bytes &&
+            a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes)
+          FAIL("seed %d: buffers %d and %d overlap", (int)seed, (int)(a - buffers), (int)(b - buffers));
+    }
+  }
+}
+
+TEST(activation_memory_does_not_grow_with_depth) {
+  size_t bytes[2];
+  const bd_mesh mesh = bd_mesh_of(2, 0, 2);
+  for (int i = 0; i < 2; i++) {
+    bd_config deep = config;
+    deep.layers = i ? 24 : 2;
+    bd_graph graph = {0};
+    bd_program program;
+    const bd_scope root = bd_root_scope(&graph, BD_BF16);
+    const bd_batch_inputs batch = bd_declare_batch(root, 64);
+    bd_result(root, bd_bert(root, &deep, &batch).states);
+    assert_ok(bd_program_compile(&program, &graph, &mesh, &bounds, *state));
+    bytes[i] = program.activation_bytes;
+    bd_program_free(&program);
+    bd_graph_free(&graph);
+  }
+  assert_in_range(bytes[1], bytes[0], bytes[0] * 5 / 4);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(replicas_need_no_collective),
+      cmocka_unit_test(a_split_layer_reduces_twice_and_adds_its_biases_afterwards),
+      cmocka_unit_test(a_value_with_another_reader_is_not_fused_away),
+      cmocka_unit_test(a_bias_after_an_activation_stays_after_it),
+      cmocka_unit_test(readers_of_a_partial_value_share_one_reduce),
+      cmocka_unit_test(mistakes_are_named),
+      cmocka_unit_test(live_buffers_never_overlap),
+      cmocka_unit_test(activation_memory_does_not_grow_with_depth),
+  };
+  return cmocka_run_group_tests(tests, open_cpu, close_cpu);
+}
