@@ -9,7 +9,7 @@
 
 #include "base/arena.h"
 
-/* A policy from a parameter file shows only here, not in the environment. */
+/* A policy from a parameter file shows only here, not in the environment. Asking takes 0.2 s. */
 static bool is_set_in_open_mpi(const char *name) {
   int threading, index, count = 0;
   MPI_T_cvar_handle handle;
@@ -65,10 +65,16 @@ bd_status bd_claim_cores(const bd_group *world, int *cores) {
   bd_status status = BD_OK;
   bd_arena arena = {0};
   bd_group host = bd_group_on_host(world);
-  cpu_set_t allowed, *all;
+  cpu_set_t allowed, launchers, common, *all;
   BD_TRY(bd_agree(world, BD_NEW(&arena, all, host.size)));
   CPU_ZERO(&allowed);
-  sched_getaffinity(bound_by_default() ? getppid() : 0, sizeof allowed, &allowed);
+  CPU_ZERO(&launchers);
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  sched_getaffinity(getppid(), sizeof launchers, &launchers);
+  CPU_AND(&common, &allowed, &launchers);
+  const bool already_shared_out =
+      CPU_EQUAL(&common, &allowed) && CPU_COUNT(&allowed) * host.size == CPU_COUNT(&launchers);
+  if (!already_shared_out && bound_by_default()) allowed = launchers;
   bd_gather_all(&host, &allowed, all, sizeof allowed);
 
   int sharers = 0, sharer = 0;

@@ -1,7 +1,6 @@
 #include "dist/group.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,14 +15,11 @@ bd_group bd_group_of(MPI_Comm communicator) {
   return group;
 }
 
-/* Each sleep is an eighth of the wait so far, which bounds the delay that sleeping adds. */
+/* Each sleep is an eighth of the wait so far, which bounds the delay that sleeping adds.
+ * Yielding instead would hand a busy neighbour its whole time slice. */
 void bd_pause(double since) {
   const double waited = bd_now() - since;
-  if (waited < 200e-6) {
-    sched_yield();
-  } else {
-    usleep((useconds_t)fmin(waited / 8 * 1e6, 1000));
-  }
+  if (waited > 30e-6) usleep((useconds_t)fmin(waited / 8 * 1e6, 1000));
 }
 
 void bd_wait(MPI_Request *request) {

@@ -13,6 +13,42 @@ void bd_send(const bd_group *group, bd_address to, const void *data, size_t byte
   }
 }
 
+typedef struct {
+  MPI_Request request;
+  bd_buffer message;
+} pending_send;
+
+static void forget_finished(bd_outbox *outbox) {
+  pending_send *sends = (pending_send *)outbox->sends.data;
+  size_t kept = 0;
+  for (size_t i = 0; i < outbox->sends.size / sizeof *sends; i++) {
+    int finished;
+    MPI_Test(&sends[i].request, &finished, MPI_STATUS_IGNORE);
+    if (finished) bd_buffer_free(&sends[i].message);
+    if (!finished) sends[kept++] = sends[i];
+  }
+  outbox->sends.size = kept * sizeof *sends;
+}
+
+void bd_post(const bd_group *group, bd_address to, bd_buffer *message, bd_outbox *outbox) {
+  forget_finished(outbox);
+  pending_send *send = message->size < BD_PIECE_BYTES ? bd_buffer_reserve(&outbox->sends, sizeof *send) : NULL;
+  if (send) {
+    send->message = *message;
+    MPI_Isend(message->data, message->size, MPI_BYTE, to.rank, to.tag, bd_communicator(group), &send->request);
+    outbox->sends.size += sizeof *send;
+    *message = (bd_buffer){0};
+  } else {
+    bd_send(group, to, message->data, message->size);
+    bd_buffer_free(message);
+  }
+}
+
+void bd_outbox_close(bd_outbox *outbox) {
+  for (const double since = bd_now(); forget_finished(outbox), outbox->sends.size;) bd_pause(since);
+  bd_buffer_free(&outbox->sends);
+}
+
 static bool probe(const bd_group *group, bd_address from, const atomic_bool *stop, MPI_Status *envelope) {
   for (const double since = bd_now();; bd_pause(since)) {
     int arrived;

@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
@@ -70,7 +71,16 @@ static bd_status run(bd_session *session, bd_arena *arena, int argc, char **argv
 
 static int exit_code(bd_status status) { return status == BD_OK ? 0 : status == BD_ERR_USAGE ? 2 : 1; }
 
+/* By default an OpenMP thread spins for milliseconds at a barrier, which halves the speed when another process wants
+ * one of the cores. The runtime reads this setting as it loads, so the only way to change it is to start again. */
+static void restart_with_short_spins(char **argv) {
+  bd_path self;
+  if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || !realpath("/proc/self/exe", self)) return;
+  if (setenv("GOMP_SPINCOUNT", "3000", 1) == 0) execv(self, argv);
+}
+
 int main(int argc, char **argv) {
+  restart_with_short_spins(argv);
   /* A closed pipe and a file size limit become errors with messages. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
@@ -81,8 +91,7 @@ int main(int argc, char **argv) {
   bd_status status = bd_world_start(&session.world);
   bd_console_open(session.world.rank);
   if (status == BD_OK) status = run(&session, &arena, argc, argv);
-  if (status == BD_OK && (fflush(stdout) || ferror(stdout)))
-    status = bd_fail_on("write", "standard output");
+  if (status == BD_OK && (fflush(stdout) || ferror(stdout))) status = bd_fail_on("write", "standard output");
   fflush(stdout);
   status = bd_agree(&session.world, status);
   if (status != BD_OK && session.world.rank == 0) bd_console_line(bd_error());

@@ -57,7 +57,7 @@ typedef struct {
   const char *path;  /* of the source; "--text" for a literal row */
   int64_t line;      /* where the row starts, from 1; for Parquet and literal rows, the row's number from 1 */
   const char *error; /* why the row is bad, without its place; NULL if it is good */
-  bd_text text;      /* not yet checked to be UTF-8 */
+  bd_text text;      /* UTF-8 */
   /* In place of `text` if `ids` is not NULL: non-negative, and at least one. `types` and `positions` may be NULL. */
   const int32_t *ids, *types, *positions;
   int64_t id_count;

@@ -25,11 +25,12 @@ void *bd_serve(void *argument) {
   bd_server *server = argument;
   const bd_job *job = server->job;
   bd_buffer message = {0};
+  bd_outbox outbox = {0};
   for (bd_address caller; bd_await(&job->requests, &server->stop, &caller);) {
     if (bd_receive(&job->requests, caller, &message) != BD_OK) bd_console_abort();
     bd_station_answer(job->station, &message);
-    bd_send(&job->replies, caller, message.data, message.size);
+    bd_post(&job->replies, caller, &message, &outbox);
   }
-  bd_buffer_free(&message);
+  bd_outbox_close(&outbox);
   return NULL;
 }

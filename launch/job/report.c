@@ -64,7 +64,7 @@ static void print_closing_line(const bd_job *job, const bd_progress *p, double s
 
 typedef struct {
   char host[96];
-  size_t weight_bytes, activation_bytes, peak_bytes;
+  size_t weight_bytes, activation_bytes, peak_bytes, read_bytes;
   double seconds[BD_STAGES];
 } rank_stats;
 
@@ -72,6 +72,7 @@ static rank_stats own_stats(const bd_job *job) {
   const bd_program *program = &job->model.program;
   rank_stats stats = {.weight_bytes = program->weight_bytes, .activation_bytes = program->activation_bytes};
   gethostname(stats.host, sizeof stats.host - 1);
+  stats.read_bytes = job->station ? bd_station_read_bytes(job->station) : 0;
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
   stats.peak_bytes = (size_t)usage.ru_maxrss << 10;
@@ -85,8 +86,9 @@ static void describe_rank(bd_buffer *json, int rank, const rank_stats *stats) {
   static const char *const stages[BD_STAGES] = {"read", "tokenize", "compute", "communicate", "wait", "write"};
   bd_buffer_printf(json, "%s\n  {\"rank\":%d,\"host\":", rank ? "," : "", rank);
   bd_json_append_string(json, (bd_text){stats->host, strlen(stats->host)});
-  bd_buffer_printf(json, ",\"weight_bytes\":%zu,\"activation_bytes\":%zu,\"peak_bytes\":%zu,\"seconds\":",
-                   stats->weight_bytes, stats->activation_bytes, stats->peak_bytes);
+  bd_buffer_printf(json,
+                   ",\"weight_bytes\":%zu,\"activation_bytes\":%zu,\"peak_bytes\":%zu,\"read_bytes\":%zu,\"seconds\":",
+                   stats->weight_bytes, stats->activation_bytes, stats->peak_bytes, stats->read_bytes);
   for (int stage = 0; stage < BD_STAGES; stage++)
     bd_buffer_printf(json, "%c\"%s\":%.6f", stage ? ',' : '{', stages[stage], stats->seconds[stage]);
   bd_buffer_printf(json, "}}");

@@ -187,6 +187,10 @@ bd_progress bd_station_progress(bd_station *station) {
   return total;
 }
 
+int64_t bd_station_read_bytes(const bd_station *station) {
+  return own_progress(station)->input_bytes - own_progress(station)->resumed_input_bytes;
+}
+
 bd_status bd_station_outcome(const bd_station *station, bool *work_left) {
   const bool unclaimed =
       station->job->requests.rank == 0 && !station->no_more_units && station->claimed < bd_unit_count(station->job);

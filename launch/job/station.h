@@ -16,6 +16,9 @@ bool bd_station_stopped(const bd_station *station);
 /* Its own progress; on station 0, with what the others have reported. */
 bd_progress bd_station_progress(bd_station *station);
 
+/* Once no thread uses it: how much of the input it has read itself. */
+int64_t bd_station_read_bytes(const bd_station *station);
+
 /* Once no thread uses it: its failure, if any. Tells whether work is left that it had taken on or not yet given out. */
 bd_status bd_station_outcome(const bd_station *station, bool *work_left);
 

@@ -59,6 +59,14 @@ def test_outputs_mirror_inputs_and_large_files_become_parts(tmp_path, job, ranks
     assert_mirrors_input(tmp_path)
 
 
+def test_many_files_need_no_single_reader(tmp_path):
+    sources = [write_rows(tmp_path / f"in/{i}.jsonl", mixed(500, i)) for i in range(6)]
+    stats = stats_of(*EMBED, "--input", tmp_path / "in", "--output", f"{tmp_path}/out/", ranks=3, folder=tmp_path)
+    read = [rank["read_bytes"] for rank in stats["ranks"]]
+    assert min(read) > 0
+    assert sum(read) == sum(source.stat().st_size for source in sources)
+
+
 def test_a_rerun_does_only_new_and_missing_files(tmp_path, job):
     run(*job, ranks=2)
     before = outputs(tmp_path)
