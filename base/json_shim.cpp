@@ -2,7 +2,9 @@
 #include <simdjson.h>
 
 #include <charconv>
+#include <clocale>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -22,6 +24,20 @@ error_code keep(bd_arena *arena, std::string_view text, bd_text &kept) {
   return simdjson::SUCCESS;
 }
 
+// simdjson refuses a number beyond a double's range, which Python reads as infinity. strtod does too, but allows
+// more spellings than JSON. A delimiter follows the token.
+error_code read_huge_number(std::string_view token, double &number) {
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  const auto digit_at = [&](size_t i) { return i < token.size() && token[i] >= '0' && token[i] <= '9'; };
+  const size_t first = token.find_first_not_of('-'), point = token.find('.');
+  if (token.find_first_not_of("+-.0123456789eE") != token.npos || !digit_at(first) ||
+      (token[first] == '0' && digit_at(first + 1)) || (point != token.npos && !digit_at(point + 1)))
+    return simdjson::TAPE_ERROR;
+  char *end;
+  number = strtod_l(token.data(), &end, c_locale);
+  return end == token.data() + token.size() ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
+}
+
 error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json &node) {
   const std::string_view token = trimmed(value.raw_json_token());
   node.source = {token.data(), token.size()};
@@ -39,7 +55,7 @@ error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json &node) {
     return node.type == BD_JSON_STRING ? keep(arena, text, node.string) : simdjson::SUCCESS;
   } else {
     node.type = BD_JSON_NUMBER;
-    return value.get_double().get(node.number) ? simdjson::TAPE_ERROR : simdjson::SUCCESS;
+    return value.get_double().get(node.number) ? read_huge_number(token, node.number) : simdjson::SUCCESS;
   }
   return simdjson::SUCCESS;
 }

@@ -1,4 +1,5 @@
 /* One JSON row: a string, or an object with a text or with token ids. */
+#include <ctype.h>
 #include <math.h>
 #include <utf8proc.h>
 
@@ -7,6 +8,11 @@
 #include "launch/input/fields.h"
 #include "launch/input/parse.h"
 #include "text/unicode.h"
+
+/* NaN or Infinity, which are not JSON. 1e999 is, though no double holds it. */
+static bool is_python_constant(const bd_json *value) {
+  return !isfinite(value->number) && isalpha((unsigned char)value->source.data[value->source.size - 1]);
+}
 
 /* Scalars keep their spelling, so that no digit of an id is lost. False if a string in it is broken. */
 static bool append_value(bd_buffer *out, const bd_json *value) {
@@ -20,7 +26,7 @@ static bool append_value(bd_buffer *out, const bd_json *value) {
       if (child->next) bd_buffer_append(out, ",", 1);
     }
     bd_buffer_append(out, is_object ? "}" : "]", 1);
-  } else if (!value || !isfinite(value->number)) {
+  } else if (!value || is_python_constant(value)) {
     bd_buffer_append(out, "null", 4);
   } else {
     bd_buffer_append(out, value->source.data, value->source.size);

@@ -70,10 +70,27 @@ TEST(json_keeps_what_python_writes) {
   bd_arena_free(&arena);
 }
 
+TEST(numbers_beyond_a_double_read_as_in_python) {
+  static const struct {
+    const char *list;
+    double first;
+  } cases[] = {
+      {"[1e999,2]", INFINITY}, {"[-0.5E+999 ,2]", -INFINITY}, {"[1e-999,2]", 0}, {"[1e-99999999999999999999,2]", 0}};
+  bd_arena arena = {0};
+  const bd_json *root;
+  for (size_t i = 0; i < BD_COUNT(cases); i++)
+    if (bd_json_parse(&arena, text_of(cases[i].list), &root) != BD_OK || root->first->number != cases[i].first ||
+        root->first->next->number != 2)
+      FAIL("misread %s", cases[i].list);
+  bd_arena_free(&arena);
+}
+
 TEST(broken_json_is_refused) {
-  static const char *const cases[] = {"",      "{",    "{\"a\":}",  "{\"a\":1} x", "{}{}",       "1,2",    "1],[2",
-                                      "[1,]",  "007",  "{\"a\" 1}", "nul",         "{\"a\":,}",  "\"open", "{a:1}",
-                                      "[1 2]", "[,1]", "1]",        "[\"a\":1]",   "{\"a\":1,}", "]["};
+  static const char *const cases[] = {"",           "{",      "{\"a\":}", "{\"a\":1} x", "{}{}",   "1,2",
+                                      "1],[2",      "[1,]",   "007",      "{\"a\" 1}",   "nul",    "{\"a\":,}",
+                                      "\"open",     "{a:1}",  "[1 2]",    "[,1]",        "1]",     "[\"a\":1]",
+                                      "{\"a\":1,}", "][",     "01e999",   "1.e999",      ".1e999", "+1e999",
+                                      "--1e999",    "1e999e", "1e",       "0x1p9999",    "inf"};
   bd_arena arena = {0};
   const bd_json *root;
   for (size_t i = 0; i < BD_COUNT(cases); i++)
@@ -107,8 +124,11 @@ TEST(written_json_reads_back) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(shards_hold_whole_units),       cmocka_unit_test(every_16_bit_value_returns_and_ties_go_to_even),
-      cmocka_unit_test(json_keeps_what_python_writes), cmocka_unit_test(broken_json_is_refused),
+      cmocka_unit_test(shards_hold_whole_units),
+      cmocka_unit_test(every_16_bit_value_returns_and_ties_go_to_even),
+      cmocka_unit_test(json_keeps_what_python_writes),
+      cmocka_unit_test(broken_json_is_refused),
+      cmocka_unit_test(numbers_beyond_a_double_read_as_in_python),
       cmocka_unit_test(written_json_reads_back),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -57,6 +57,7 @@ FIELDS = {
     "id under its key": ('"doc":"007"', "--id-field doc", ',"id":"007"'),
     "nested, on lines": ('"m": {\n"a\\n": [true,\n null, {}]}', "--keep-fields m", r',"m":{"a\u000a":[true,null,{}]}'),
     "not finite": ('"m":[NaN,-Infinity]', "--keep-fields m", ',"m":[null,null]'),
+    "beyond a double": ('"id":1e999,"m":-1e999', "", ',"id":1e999'),
     "broken but unused": (r'"m":"\ud83d"', "", ""),
     "id kept again": ('"id":1,"m":2', "--keep-fields m,id,m", ',"id":1,"m":2'),
     "id kept under its name": ('"doc":1', "--id-field doc --keep-fields doc", ',"id":1,"doc":1'),
