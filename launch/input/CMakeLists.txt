@@ -1,4 +1,4 @@
-pkg_check_modules(INPUT_LIBRARIES REQUIRED IMPORTED_TARGET libarchive libutf8proc libxxhash zlib)
+pkg_check_modules(INPUT_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc libxxhash libzstd zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 add_library(bd_input STATIC cells.c chunk.c fields.c format.c json_fields.c json_row.c parse.c reader.c scan.c sniff.c

@@ -1,16 +1,15 @@
 #include "launch/input/stream.h"
 
-#include <archive.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "launch/input/format.h"
 
-enum { READ_BYTES = 128 << 10, MAGIC_BYTES = 4 };
+enum { READ_BYTES = 128 << 10, MAGIC_BYTES = 4, GZIP_WRAPPER = 16 };
 
 /* Each `pull` appends some bytes, and none only at the end. */
 typedef bd_status pull(bd_input_stream *stream, bd_buffer *to);
@@ -25,43 +24,51 @@ static bd_status pull_stored(bd_input_stream *stream, bd_buffer *to) {
   return BD_OK;
 }
 
-static la_ssize_t feed_archive(struct archive *archive, void *context, const void **bytes) {
-  (void)archive;
-  bd_input_stream *stream = context;
-  if (!stream->compressed.size) stream->archive_failure = pull_stored(stream, &stream->compressed);
-  const size_t size = stream->compressed.size;
-  *bytes = stream->compressed.data;
-  for (size_t i = bd_max(size, 8) - 8; i < size; i++)
-    stream->last_eight = stream->last_eight >> 8 | (uint64_t)(uint8_t)stream->compressed.data[i] << 56;
-  stream->compressed.size = 0;
-  return stream->archive_failure == BD_OK ? (la_ssize_t)size : ARCHIVE_FATAL;
+static int64_t stored_bytes_used(const bd_input_stream *stream) {
+  return stream->stored_bytes - (int64_t)(stream->unread.size - stream->unread.pos);
 }
 
 static bd_status damaged(const bd_input_stream *stream, const char *reason) {
-  if (stream->archive_failure != BD_OK) return stream->archive_failure;
-  return bd_fail(BD_ERR_INPUT, "%s is cut off or damaged: %s", stream->path, reason ? reason : "it ends early");
+  return bd_fail(BD_ERR_INPUT, "%s is cut off or damaged after %" PRId64 " bytes: %s", stream->path,
+                 stored_bytes_used(stream), reason);
 }
 
-/* libarchive ignores gzip's checksums, and stops without a word where the next member's header is cut off.
- * It does not tell where members end, so the checksum is compared only where the last one is the whole content. */
-static bd_status check_gzip(bd_input_stream *stream, const char *bytes, size_t size) {
-  stream->checksum = crc32(stream->checksum, (const Bytef *)bytes, size);
-  if (size) return BD_OK;
-  if (archive_filter_bytes(stream->archive, -1) < stream->stored_bytes)
-    return damaged(stream, "stray bytes follow the compressed data");
-  const bool one_member = stream->last_eight >> 32 == (uint32_t)archive_filter_bytes(stream->archive, 0);
-  return one_member && (uint32_t)stream->last_eight != stream->checksum ? damaged(stream, "wrong checksum") : BD_OK;
+static bd_status decompress_gzip(bd_input_stream *stream, ZSTD_outBuffer *out) {
+  z_stream *gzip = &stream->gzip;
+  if (!stream->within_member) inflateReset(gzip);
+  gzip->next_in = (Bytef *)stream->unread.src + stream->unread.pos;
+  gzip->avail_in = stream->unread.size - stream->unread.pos;
+  gzip->next_out = out->dst;
+  gzip->avail_out = out->size;
+  const int code = inflate(gzip, Z_NO_FLUSH);
+  stream->unread.pos = stream->unread.size - gzip->avail_in;
+  out->pos = out->size - gzip->avail_out;
+  stream->within_member = code != Z_STREAM_END;
+  return code >= 0 || code == Z_BUF_ERROR ? BD_OK : damaged(stream, gzip->msg ? gzip->msg : zError(code));
 }
 
+static bd_status decompress_zstd(bd_input_stream *stream, ZSTD_outBuffer *out) {
+  const size_t code = ZSTD_decompressStream(stream->zstd, out, &stream->unread);
+  stream->within_member = code != 0;
+  return ZSTD_isError(code) ? damaged(stream, ZSTD_getErrorName(code)) : BD_OK;
+}
+
+/* Both libraries verify a member as it ends. Whatever follows it has to be another. */
 static bd_status pull_decompressed(bd_input_stream *stream, bd_buffer *to) {
-  if (!stream->archive) return pull_stored(stream, to);
-  char *room = bd_buffer_reserve(to, READ_BYTES);
-  if (!room) return bd_buffer_status(to);
-  const bool empty = archive_format(stream->archive) == ARCHIVE_FORMAT_EMPTY;
-  const la_ssize_t got = empty ? 0 : archive_read_data(stream->archive, room, READ_BYTES);
-  if (got < 0) return damaged(stream, archive_error_string(stream->archive));
-  to->size += got;
-  return archive_filter_code(stream->archive, 0) == ARCHIVE_FILTER_GZIP ? check_gzip(stream, room, got) : BD_OK;
+  if (!stream->compressed.data) return pull_stored(stream, to);
+  ZSTD_outBuffer out = {bd_buffer_reserve(to, READ_BYTES), READ_BYTES, 0};
+  if (!out.dst) return bd_buffer_status(to);
+  do {
+    if (stream->unread.pos == stream->unread.size) {
+      stream->compressed.size = 0;
+      BD_CHECK(pull_stored(stream, &stream->compressed));
+      stream->unread = (ZSTD_inBuffer){stream->compressed.data, stream->compressed.size, 0};
+    }
+    if (stream->unread.size || stream->within_member)
+      BD_CHECK(stream->zstd ? decompress_zstd(stream, &out) : decompress_gzip(stream, &out));
+  } while (!out.pos && stream->unread.size);
+  to->size += out.pos;
+  return !out.pos && stream->within_member ? damaged(stream, "it ends early") : BD_OK;
 }
 
 static void drop_front(bd_buffer *buffer, size_t bytes) {
@@ -127,22 +134,17 @@ static bool window_starts_with(const bd_input_stream *stream, const char *bytes,
 
 static bd_status start_decompressing(bd_input_stream *stream) {
   BD_CHECK(fill(stream, pull_stored, MAGIC_BYTES));
-  if (stream->window.size < MAGIC_BYTES && bd_has_compressed_name(stream->path)) return damaged(stream, NULL);
+  if (stream->window.size < MAGIC_BYTES && bd_has_compressed_name(stream->path))
+    return damaged(stream, "it ends early");
   const bool gzip = window_starts_with(stream, "\x1f\x8b", 2);
   const bool zstd = window_starts_with(stream, "\x28\xb5\x2f\xfd", 4) || window_starts_with(stream, "P*M\x18", 4);
   if (!gzip && !zstd) return BD_OK;
 
   hand_window_to(stream, &stream->compressed);
-  struct archive *archive = stream->archive = archive_read_new();
-  if (!archive) return bd_fail(BD_ERR_MEMORY, "out of memory for decompressing %s", stream->path);
-  if ((gzip ? archive_read_support_filter_gzip(archive) : archive_read_support_filter_zstd(archive)) != ARCHIVE_OK)
-    return bd_fail(BD_ERR_INPUT, "cannot read %s: libarchive was built without its compression", stream->path);
-  archive_read_support_format_raw(archive);
-  archive_read_support_format_empty(archive);
-  struct archive_entry *entry;
-  if (archive_read_open(archive, stream, NULL, feed_archive, NULL) < 0 || archive_read_next_header(archive, &entry) < 0)
-    return damaged(stream, archive_error_string(archive));
-  return archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE ? damaged(stream, NULL) : BD_OK;
+  stream->unread = (ZSTD_inBuffer){stream->compressed.data, stream->compressed.size, 0};
+  if (zstd) stream->zstd = ZSTD_createDStream();
+  const bool ready = zstd ? stream->zstd != NULL : inflateInit2(&stream->gzip, GZIP_WRAPPER + MAX_WBITS) == Z_OK;
+  return ready ? BD_OK : bd_fail(BD_ERR_MEMORY, "out of memory for decompressing %s", stream->path);
 }
 
 static bd_status open_converter(const char *encoding, iconv_t *out) {
@@ -218,16 +220,15 @@ bd_status bd_input_stream_fill(bd_input_stream *stream, int64_t keep_from, int64
 
 int64_t bd_input_stream_stored(const bd_input_stream *stream, int64_t offset, int64_t file_bytes) {
   const int64_t content = stream->window_offset + stream->window.size;
-  const double stored = stream->parquet   ? stream->parquet_share * file_bytes
-                        : stream->archive ? archive_filter_bytes(stream->archive, -1)
-                                          : stream->stored_bytes;
+  const double stored = stream->parquet ? stream->parquet_share * file_bytes : stored_bytes_used(stream);
   return content ? stored / content * offset : 0;
 }
 
 void bd_input_stream_close(bd_input_stream *stream) {
   if (stream->parquet_reader) stream->parquet->close(stream->parquet_reader);
   if (stream->converter) iconv_close(stream->converter);
-  archive_read_free(stream->archive);
+  inflateEnd(&stream->gzip);
+  ZSTD_freeDStream(stream->zstd);
   if (stream->owns_descriptor) close(stream->descriptor);
   bd_buffer_free(&stream->window);
   bd_buffer_free(&stream->compressed);

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <iconv.h>
+#include <zlib.h>
+#include <zstd.h>
 
 #include "launch/parquet/parquet.h"
 
@@ -17,11 +19,11 @@ typedef struct {
   bool owns_descriptor;
   int64_t stored_bytes; /* read so far */
 
-  struct archive *archive;
-  bd_buffer compressed;
-  uint64_t last_eight; /* compressed bytes; gzip ends with a checksum and a length */
-  uint32_t checksum;
-  bd_status archive_failure; /* of a read that libarchive asked for */
+  bd_buffer compressed; /* unallocated if the source is not compressed */
+  ZSTD_inBuffer unread; /* a cursor in it, for either library */
+  z_stream gzip;
+  ZSTD_DStream *zstd;
+  bool within_member; /* which zstd calls a frame */
 
   iconv_t converter;
   bd_buffer encoded;

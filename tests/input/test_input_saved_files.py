@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,7 +24,8 @@ def table(rows=ROWS, header=("id", "text"), **dialect):
 
 
 def zstd(text):
-    return pa.compress(text.encode(), "zstd", asbytes=True)
+    """The command writes a checksum, and pyarrow does not."""
+    return subprocess.check_output(["zstd", "--check", "--stdout"], input=text.encode())
 
 
 CSV, TSV = table(), table(delimiter="\t")
@@ -133,7 +135,6 @@ REFUSED = {
     "piped random bytes": ("-", random.Random(0).randbytes(5000), "", ["binary"]),
     "piped Parquet": ("-", b"PAR1\x15\0", "", ["Parquet", "plain file"]),
     "spreadsheet named .csv": ("a.csv", b"PK\3\4rest", "", ["a.csv is a zip file"]),
-    "changed byte in gz": ("a.txt.gz", gzip.compress(b"tea", 0).replace(b"tea", b"sea"), "", ["checksum"]),
     "array cut in a row": ("a.json", '[\n"a",\n{"text": "b', "", ["a.json, line 3", "cut off"]),
     "array cut between rows": ("a.json", '["a",', "", ["cut off"]),
     "array without a comma": ("a.json", '[\n"a"\n"b"]', "", ["line 3", "comma"]),
@@ -155,7 +156,40 @@ def test_title_is_reported(tmp_path):
     assert "line 3 is taken as the header" in read(tmp_path, "a.csv", "Report\n\n" + CSV).message
 
 
-@pytest.mark.parametrize("compress", [lambda text: gzip.compress(text.encode()), zstd], ids=["gz", "zst"])
+compressions = pytest.mark.parametrize(
+    "compress", [lambda text: gzip.compress(text.encode(), 0), zstd], ids=["gz", "zst"]
+)
+
+
+@compressions
+def test_a_change_in_any_member_is_an_error(tmp_path, compress):
+    texts = ["one", "two", "six"]
+    members = [compress(text + "\n") for text in texts]
+    assert read(tmp_path, "a.txt.gz", b"".join(members)).texts == texts
+    for index, member in enumerate(members):
+        # Such short texts are stored as they are. After them come the checksum and, in gzip, the length.
+        for place in range(member.index(texts[index].encode()), len(member)):
+            changed = bytearray(b"".join(members))
+            changed[sum(map(len, members[:index])) + place] ^= 1
+            result = read(tmp_path, "a.txt.gz", changed)
+            assert result.code == 1, (index, place)
+            assert "a.txt.gz is cut off or damaged" in result.message, (index, place)
+
+
+@compressions
+@pytest.mark.parametrize("stray", [b"\n", b"more rows\n", bytes(512)], ids=["one byte", "text", "zeros"])
+def test_bytes_after_the_last_member_are_an_error(tmp_path, compress, stray):
+    read(tmp_path, "a.txt.gz", compress("one\n") + stray).assert_refused("a.txt.gz is cut off or damaged")
+
+
+@compressions
+@pytest.mark.parametrize("extra", [-1, 0, 1])
+def test_members_that_end_with_a_buffer(tmp_path, compress, extra):
+    text = "a" * ((256 << 10) - 1 + extra)
+    assert read(tmp_path, "a.txt.gz", compress(text + "\n") * 3).texts == [text] * 3
+
+
+@compressions
 def test_every_cut_of_a_compressed_file_is_an_error(tmp_path, compress):
     first, second = compress("one\ntwo\n"), compress("three\n")
     for size in set(range(len(first + second))) - {len(first)}:
