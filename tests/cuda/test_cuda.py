@@ -187,7 +187,7 @@ SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
         pytest.param(fault("lost-peer"), (), "rank . on .*Connection closed", id="lost peer"),
         pytest.param(fault("silent-peer", **SOON), (), "waited 2 s for the other ranks", id="silence, stuck abort"),
         pytest.param(emulated(80, BERT_DIST_NCCL_TIMEOUT="soon"), (), 'TIMEOUT is "soon"', id="bad timeout"),
-        pytest.param(emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "cannot load the CUDA module", id="bad module"),
+        pytest.param(emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "invalid ELF header; --device cpu", id="bad module"),
         pytest.param(emulated(80, CUDA_VISIBLE_DEVICES=""), (), "no GPU is visible", id="hidden cards"),
     ],
 )
