@@ -3,12 +3,56 @@
 
 #include "kernels/operations.h"
 
-/* From config.json. */
+/* BD_ROBERTA is XLM-RoBERTa too. BD_T5 is its encoder alone. */
+typedef enum {
+  BD_BERT,
+  BD_ROBERTA,
+  BD_DISTILBERT,
+  BD_MPNET,
+  BD_T5,
+  BD_MEGATRON_BERT,
+  BD_XLM_ROBERTA_XL,
+  BD_MODERNBERT,
+  BD_QWEN3,
+  BD_FAMILIES
+} bd_family;
+
+/* What becomes of a classifier's logits. */
+typedef enum { BD_SOFTMAX, BD_SIGMOID, BD_RAW } bd_scoring;
+
+/* From config.json. What a family does not have is 0. */
 typedef struct {
-  int layers, hidden, heads, inner, vocabulary, positions, token_types;
+  bd_family family;
+  int layers, hidden, inner, vocabulary, token_types;
+  int heads, key_heads, head_size; /* key_heads equals heads unless they are grouped */
   float norm_epsilon;
   bd_activation activation;
+  bool gated; /* T5's feed-forward; ModernBERT's and Qwen3's always are */
   bool tied_embeddings;
+
+  /* The position table's rows, or else the longest row that the model takes. RoBERTa and its kin count from
+   * first_position, and give the padding token, whose id is one less, that id as its position. */
+  int positions, first_position;
+  int relative_buckets, relative_distance; /* T5's and MPNet's bias */
+  struct {
+    float theta;
+    int reach; /* how far to either side a token attends; 0 for all the way */
+  } global, local;
+  const bool *local_layers; /* by layer, or NULL if all are global */
+
+  struct {
+    bool attention, feed_forward, norm, head, decoder;
+  } has_bias; /* ModernBERT's and Qwen3's choices */
+
+  /* Of a classifier or tagger. */
+  int labels;
+  const char *const *label_names;
+  bool classifies_tokens;        /* the saved architecture is a tagger */
+  bool classifies_sequences;     /* the saved architecture is a classifier; with neither, it is not known */
+  bd_scoring scoring;            /* as the text-classification pipeline chooses */
+  bd_scoring rerank_scoring;     /* as CrossEncoder chooses */
+  bd_activation head_activation; /* ModernBERT's */
+  bd_pooling head_pooling;       /* ModernBERT's */
 } bd_config;
 
 /* A sentence-transformers module after pooling. */
@@ -29,6 +73,7 @@ typedef struct {
   bd_pooling pooling[BD_POOLING_MODES];
   int pooling_count;
   bool pool_prompt;
+  bool sparse; /* a SPLADE folder: term weights in place of pooling */
   const bd_module *modules;
   int module_count;
   const bd_prompt *prompts;

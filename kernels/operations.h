@@ -16,14 +16,25 @@ typedef enum {
   BD_OP_BIAS,       /* X + BIAS */
   BD_OP_ACTIVATION, /* activation(X) */
   BD_OP_CAST,       /* X */
-  BD_OP_LAYER_NORM, /* norm(X) * GAMMA + BETA; fused, it is embeddings + norm, or bias + residual + norm */
+  BD_OP_LAYER_NORM, /* norm(X) * GAMMA + BETA, if any; fused, it is embeddings + norm, or bias + residual + norm */
 
   /* X [rows, in] times the transpose of WEIGHT [out, in], both of one type; the result has that type or fp32.
    * Fused: activation(product + BIAS). */
   BD_OP_LINEAR,
 
-  /* X [tokens, 3 * heads * head_size] holds all queries, then all keys, then all values. Sequence s is rows
-   * OFFSETS[s] to OFFSETS[s + 1] - 1, and attends to itself. out [tokens, heads * head_size] has X's type. */
+  /* X [rows, 2 * width] -> activation(left half) * right half, in X's type. */
+  BD_OP_GATE,
+
+  /* X as for attention -> the same, with each query and key head turned by its token's position X_ROWS[token].
+   * Y is fp32 [positions, head_size]: the cosines of head_size / 2 angles, then their sines. Values i and
+   * i + head_size / 2 of a head, a and b, become a cos - b sin and b cos + a sin. If GAMMA is present, each head first
+   * gets an RMS norm, scaled by GAMMA [head_size] for a query and by BETA for a key. Values are copied. */
+  BD_OP_ROTARY,
+
+  /* X [tokens, (group + 2) * key heads * head_size] holds all queries, then all keys, then all values. Query head h
+   * reads key head h / group. Sequence s is rows OFFSETS[s] to OFFSETS[s + 1] - 1, and attends to itself, within
+   * `reach_back` and `reach_ahead`. BIAS, if present, is fp32 [query heads, 2 * longest - 1]; its entry
+   * key - query + longest - 1 is added to the scaled score. out [tokens, query heads * head_size] has X's type. */
   BD_OP_ATTENTION,
 
   /* X [tokens, width], OFFSETS -> fp32 [sequences, width * pooling_count]. Fused: `normalize`. */
@@ -38,6 +49,10 @@ typedef enum {
   BD_OP_TOP_K,
   /* X [shards, rows, candidates] -> probabilities under one softmax, fp32 [rows, k], and tokens, int32 [rows, k]. */
   BD_OP_MERGE_TOP_K,
+
+  /* Logits X [tokens, own vocabulary], OFFSETS -> fp32 [sequences, whole vocabulary]: in the own columns
+   * log(1 + max(0, the sequence's largest logit)), and zeros in the others. Fused as BD_OP_TOP_K is. */
+  BD_OP_TERM_WEIGHTS,
 
   /* Inserted by the planner and run by the executor, on X. */
   BD_OP_ALL_REDUCE,
@@ -67,7 +82,7 @@ enum { BD_TERMS = 3, BD_OUTPUTS = 2 };
 /* Term t is in slot bd_term(t), and its row numbers are in the next. */
 static inline bd_slot bd_term(int t) { return (bd_slot)(BD_X + 2 * t); }
 
-typedef enum { BD_IDENTITY, BD_GELU, BD_GELU_TANH, BD_RELU, BD_TANH } bd_activation;
+typedef enum { BD_IDENTITY, BD_GELU, BD_GELU_TANH, BD_RELU, BD_TANH, BD_SILU } bd_activation;
 
 /* CLS is a sequence's first counted token. The weighted mean weighs a token by its position, counted from 1. */
 typedef enum {
@@ -89,7 +104,10 @@ static inline int64_t bd_candidates_width(int k) { return BD_CANDIDATES_BEST + 2
 typedef struct {
   bd_activation activation;
   float epsilon; /* of the norm */
+  bool rms;      /* the norm divides by the root mean square, and subtracts no mean */
   int head_size;
+  int group;                   /* query heads for each key head */
+  int reach_back, reach_ahead; /* how far from its query a key may lie; `longest` or more means no limit */
   float score_scale;
   int longest; /* no sequence has more tokens */
   bd_pooling pooling[BD_POOLING_MODES];

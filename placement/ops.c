@@ -132,7 +132,7 @@ bd_value bd_attention(bd_scope s, bd_value qkv, bd_value offsets, int longest) {
   const bd_dim all = dim_of(s, qkv, 1), heads = {BD_FIXED, all.size / 3, all.unit, 1};
   require(s, all.blocks == 3, BD_OP_ATTENTION, qkv, offsets);
   const bd_node node = {BD_OP_ATTENTION,
-                        .attributes = {.head_size = all.unit, .score_scale = 1 / sqrtf(all.unit), .longest = longest},
+                        .attributes = {.head_size = all.unit, .score_scale = 1 / sqrtf(all.unit), .longest = longest, .group = 1, .reach_back = longest, .reach_ahead = longest},
                         .in = {[BD_X] = bd_cast(s, qkv, s.operand), [BD_OFFSETS] = offsets}};
   return emit(s, node, s.operand, dim_of(s, qkv, 0), heads);
 }
