@@ -24,13 +24,32 @@ void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer);
 bd_status bd_tokenize(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, int32_t *ids, int limit,
                       int *count, bool *truncated);
 
+/* As bd_tokenize, cutting longest-first as the reference does. `limit` is at least the pair's special tokens. */
+bd_status bd_tokenize_pair(const bd_tokenizer *tokenizer, bd_text first, bd_text second, bd_buffer *scratch,
+                           int32_t *ids, int32_t *types, int limit, int *count, bool *truncated);
+
 typedef struct {
   int32_t id, start, end; /* characters (code points) of the original text */
+  int32_t word;           /* the index of the pre-tokenised word, as Encoding.word_ids gives */
 } bd_span;
 
 /* Appends a bd_span for every token of the text to `spans`, with no special tokens added and no limit. Fails as
  * bd_tokenize does, and on a text of 2 GiB or more. */
 bd_status bd_tokenize_spans(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, bd_buffer *spans);
+
+/* Types are what the model is given: zeros where the reference's tokenizer returns no token_type_ids. */
+typedef struct {
+  const int32_t *ids, *types;
+  int count;
+} bd_specials;
+
+/* A pair is: before, the first text, between, the second text, after. One text has no `between`. */
+typedef struct {
+  bd_specials before, between, after;
+  int32_t first_type, second_type;
+} bd_frame;
+
+const bd_frame *bd_tokenizer_frame(const bd_tokenizer *tokenizer, bool pair);
 
 /* How many tokens the template adds around one text. */
 int bd_tokenizer_special_count(const bd_tokenizer *tokenizer);
@@ -46,3 +65,7 @@ int32_t bd_tokenizer_mask_id(const bd_tokenizer *tokenizer);
 
 /* The token as the vocabulary spells it, or empty text for an id that has none. */
 bd_text bd_tokenizer_token(const bd_tokenizer *tokenizer, int32_t id);
+
+/* The token as tokenizer.decode([id]) gives it, which is what the fill-mask pipeline shows. Always UTF-8. Appends to
+ * `out`. */
+void bd_tokenizer_decode_token(const bd_tokenizer *tokenizer, int32_t id, bd_buffer *out);

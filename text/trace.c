@@ -71,10 +71,10 @@ void bd_trace_token(bd_trace *trace, int64_t index, int32_t id, bd_text source) 
   trace->spans->size += sizeof *span;
   if (trace->segment->size) {
     const int32_t *origins = (const int32_t *)trace->origins.data + (source.data - trace->segment->data);
-    *span = (bd_span){id, origins[0], origins[source.size - 1] + 1}; /* One byte of a character counts as all of it. */
+    *span = (bd_span){id, origins[0], .end = origins[source.size - 1] + 1};
   } else {
     const int32_t start = source.data - trace->text.data;
-    *span = (bd_span){id, start, start + source.size};
+    *span = (bd_span){id, start, .end = start + source.size};
   }
 }
 
