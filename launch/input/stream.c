@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -24,13 +23,8 @@ static bd_status pull_stored(bd_input_stream *stream, bd_buffer *to) {
   return BD_OK;
 }
 
-static int64_t stored_bytes_used(const bd_input_stream *stream) {
-  return stream->stored_bytes - (int64_t)(stream->unread.size - stream->unread.pos);
-}
-
 static bd_status damaged(const bd_input_stream *stream, const char *reason) {
-  return bd_fail(BD_ERR_INPUT, "%s is cut off or damaged after %" PRId64 " bytes: %s", stream->path,
-                 stored_bytes_used(stream), reason);
+  return bd_fail(BD_ERR_INPUT, "%s is cut off or damaged: %s", stream->path, reason);
 }
 
 static bd_status decompress_gzip(bd_input_stream *stream, ZSTD_outBuffer *out) {
@@ -220,7 +214,8 @@ bd_status bd_input_stream_fill(bd_input_stream *stream, int64_t keep_from, int64
 
 int64_t bd_input_stream_stored(const bd_input_stream *stream, int64_t offset, int64_t file_bytes) {
   const int64_t content = stream->window_offset + stream->window.size;
-  const double stored = stream->parquet ? stream->parquet_share * file_bytes : stored_bytes_used(stream);
+  const int64_t unread = stream->unread.size - stream->unread.pos;
+  const double stored = stream->parquet ? stream->parquet_share * file_bytes : stream->stored_bytes - unread;
   return content ? stored / content * offset : 0;
 }
 
