@@ -19,24 +19,28 @@ function(bd_python_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT BD_BUILD=${PROJECT_BINARY_DIR})
 endfunction()
 
-# bd_fuzz_test(NAME LIBRARY...) builds fuzz_NAME.c into the target `fuzzers`, and `ctest -L fuzz` runs it briefly from
-# the files in seeds_NAME/. Without BD_FUZZ it is only compiled, with the tests.
+# bd_fuzz_test(NAME LIBRARY... [RUNS N]) builds fuzz_NAME.c into the target `fuzzers`, and `ctest -L fuzz` runs it
+# briefly from the files in seeds_NAME/. Without BD_FUZZ it is only compiled, with the tests.
 add_custom_target(fuzzers)
 function(bd_fuzz_test name)
+  cmake_parse_arguments(fuzz "" RUNS "" ${ARGN})
+  if(NOT fuzz_RUNS)
+    set(fuzz_RUNS 10000)
+  endif()
   if(NOT BD_FUZZ)
     add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL fuzz_${name}.c)
-    target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+    target_link_libraries(fuzz_${name} PRIVATE ${fuzz_UNPARSED_ARGUMENTS})
     add_dependencies(tests fuzz_${name})
     return()
   endif()
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL fuzz_${name}.c)
-  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE ${fuzz_UNPARSED_ARGUMENTS})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${name})
   # Given a folder in place of files, libFuzzer would add to it.
   file(GLOB seeds CONFIGURE_DEPENDS seeds_${name}/*)
   list(JOIN seeds "," seeds)
-  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=10000 -timeout=60 -seed_inputs=${seeds})
+  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${fuzz_RUNS} -timeout=60 -seed_inputs=${seeds})
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
 endfunction()
 

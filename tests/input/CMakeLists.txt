@@ -10,3 +10,5 @@ endif()
 foreach(name input_saved_files input_rows input_reader)
   bd_python_test(${name})
 endforeach()
+
+bd_fuzz_test(rows bd_input bd_text RUNS 3000)
