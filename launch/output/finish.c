@@ -9,13 +9,16 @@
 #include "launch/output/sink.h"
 #include "launch/parquet/parquet.h"
 
-static bd_status write_npy_header(const char *path, const bd_output *output, int64_t records) {
+static bd_status write_npy_header(const bd_sink *sink, int64_t part) {
   enum { PREFIX_BYTES = 10, TEXT_BYTES = BD_NPY_HEADER_BYTES - PREFIX_BYTES };
+  const bd_output *output = sink->output;
+  bd_path path;
+  BD_CHECK(bd_part_path(path, sink, part, bd_stream_endings[BD_VECTORS]));
   char description[TEXT_BYTES],
       header[BD_NPY_HEADER_BYTES + 1] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, TEXT_BYTES, 0};
   snprintf(description, sizeof description,
            "{'descr': '<f%zu', 'fortran_order': False, 'shape': (%" PRId64 ", %" PRId64 "), }",
-           bd_dtype_size(output->dtype), records, output->width);
+           bd_dtype_size(output->dtype), bd_part(sink, part)->records, output->width);
   snprintf(header + PREFIX_BYTES, TEXT_BYTES + 1, "%-*s\n", TEXT_BYTES - 1, description);
   const int descriptor = open(path, O_WRONLY | O_CLOEXEC);
   if (descriptor < 0) return bd_fail_on("write", path);
@@ -24,21 +27,58 @@ static bd_status write_npy_header(const char *path, const bd_output *output, int
   return status;
 }
 
-/* Completes a part's main file, and gives the ending of its name in the workshop. */
-static bd_status complete(const bd_sink *sink, int64_t part, const char **ending) {
+/* Of a part's main file in the workshop. */
+static const char *main_ending(const bd_output *output) {
+  return output->format == BD_PARQUET ? "parquet" : bd_stream_endings[output->format == BD_NPY ? BD_VECTORS : BD_LINES];
+}
+
+/* Readers take a folder's columns from its first file, and one with no records would lack the user's. */
+static bool has_main_file(const bd_sink *sink, int64_t part) {
+  return sink->output->format != BD_PARQUET || sink->output->kind != BD_TO_FOLDER || bd_part(sink, part)->records;
+}
+
+/* A record with the job's own members, which fixes their columns' types. */
+static bd_status example_record(bd_arena *arena, const bd_output *output, const char **example) {
+  const bd_json *identity;
+  BD_CHECK(bd_json_parse(arena, (bd_text){output->identity, strlen(output->identity)}, &identity));
+  const char *task = bd_json_member(identity, "task")->string.data, *result = "";
+  if (strcmp(task, bd_command_name(BD_TOKENIZE)) == 0) result = ",\"input_ids\":[0]";
+  if (strcmp(task, bd_command_name(BD_FILL_MASK)) == 0)
+    result = ",\"masks\":[[{\"token\":\"\",\"token_id\":0,\"score\":0.5}]]";
+  const char *window = bd_json_member(identity, "stride") ? ",\"start\":0,\"end\":0" : "";
+  return bd_arena_printf(arena, example, "{\"row\":0%s%s}", window, result);
+}
+
+static bd_status keep_part_path(bd_arena *arena, const bd_sink *sink, int64_t part, const char *ending,
+                                const char **out) {
+  bd_path path;
+  BD_CHECK(bd_part_path(path, sink, part, ending));
+  return bd_arena_printf(arena, out, "%s", path);
+}
+
+/* All parts at once, so that they share a schema. */
+static bd_status write_parquet(const bd_sink *sink) {
   const bd_output *output = sink->output;
-  bd_path lines, vectors, table;
-  BD_CHECK(bd_part_path(lines, sink, part, bd_stream_endings[BD_LINES]));
-  BD_CHECK(bd_part_path(vectors, sink, part, bd_stream_endings[BD_VECTORS]));
-  *ending =
-      output->format == BD_PARQUET ? "parquet" : bd_stream_endings[output->format == BD_NPY ? BD_VECTORS : BD_LINES];
-  if (output->format == BD_JSONL) return BD_OK;
-  if (output->format == BD_NPY) return write_npy_header(vectors, output, bd_part(sink, part)->records);
+  bd_status status = BD_OK;
+  bd_arena arena = {0};
   const bd_parquet_module *parquet;
-  BD_CHECK(bd_parquet_find(&parquet));
-  BD_CHECK(bd_part_path(table, sink, part, *ending));
-  return parquet->write(table, &(bd_parquet_rows){lines, output->width ? vectors : NULL, BD_NPY_HEADER_BYTES,
-                                                  output->width, output->dtype});
+  bd_parquet_part *parts;
+  BD_TRY(bd_parquet_find(&parquet));
+  BD_TRY(BD_NEW(&arena, parts, bd_part_count(sink)));
+  bd_parquet_table table = {
+      .parts = parts, .vectors_offset = BD_NPY_HEADER_BYTES, .width = output->width, .dtype = output->dtype};
+  BD_TRY(example_record(&arena, output, &table.example));
+  for (int64_t i = 0; i < bd_part_count(sink); i++) {
+    if (!has_main_file(sink, i)) continue;
+    bd_parquet_part *part = &parts[table.part_count++];
+    BD_TRY(keep_part_path(&arena, sink, i, main_ending(output), &part->path));
+    BD_TRY(keep_part_path(&arena, sink, i, bd_stream_endings[BD_LINES], &part->lines_path));
+    BD_TRY(keep_part_path(&arena, sink, i, bd_stream_endings[BD_VECTORS], &part->vectors_path));
+  }
+  status = parquet->write(&table);
+done:
+  bd_arena_free(&arena);
+  return status;
 }
 
 typedef struct {
@@ -66,7 +106,7 @@ static bd_status plan_part(publisher *p) {
   const bd_sink *sink = p->sink;
   const bd_output *output = sink->output;
   const bd_yield *part = bd_part(sink, p->part);
-  const char *name = bd_base_name(sink->target), *ending;
+  const char *name = bd_base_name(sink->target);
   if (bd_part_count(sink) == 1) {
     BD_CHECK(bd_path_printf(p->name, "%s", name));
   } else {
@@ -75,14 +115,14 @@ static bd_status plan_part(publisher *p) {
     BD_CHECK(bd_path_printf(p->name, "%.*s.part-%0*" PRId64 "%s", (int)(extension - name), name, digits, p->part,
                             extension));
   }
-  BD_CHECK(complete(sink, p->part, &ending));
+  if (output->format == BD_NPY) BD_CHECK(write_npy_header(sink, p->part));
   bd_buffer_printf(&p->parts, "%s{\"records\":%" PRId64, p->part ? "," : "", part->records);
   if (output->format == BD_NPY)
     BD_CHECK(plan_file(p, "ids", part->informative_lines ? bd_stream_endings[BD_LINES] : NULL, "", ".ids.jsonl"));
   /* Readers of Parquet folders pass over names that start with an underscore. */
   BD_CHECK(plan_file(p, "errors", part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL,
                      output->kind == BD_TO_FOLDER ? "_" : "", ".errors.jsonl"));
-  BD_CHECK(plan_file(p, "path", ending, "", ""));
+  BD_CHECK(plan_file(p, "path", has_main_file(sink, p->part) ? main_ending(output) : NULL, "", ""));
   bd_buffer_printf(&p->parts, "}");
   return bd_buffer_status(&p->parts);
 }
@@ -98,6 +138,7 @@ static bd_status plan_receipt(publisher *p, const bd_source *source) {
 
 bd_status bd_sink_finish(bd_sink *sink, const bd_source *source) {
   if (sink->output->kind == BD_TO_STREAM) return BD_OK;
+  if (sink->output->format == BD_PARQUET) BD_CHECK(write_parquet(sink));
   bd_status status = BD_OK;
   publisher p = {.sink = sink, .location = {"", 0}};
   if (source) p.location = (bd_text){source->name, bd_base_name(source->name) - source->name};

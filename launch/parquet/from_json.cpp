@@ -120,7 +120,15 @@ void Shape::observe(const bd_json &value, int depth) {
   BD_JSON_EACH (inner, &value) {
     if (kinds_ & kOnlyJson) break;
     child(view(inner->key)).observe(*inner, depth + 1);
-    if (depth > kDeepest || (depth > 0 && children_.size() > kMostMembers)) kinds_ |= kOnlyJson;
+    if (depth > kDeepest || children_.size() > kMostMembers) kinds_ |= kOnlyJson;
+  }
+}
+
+void Shape::observe_row(const bd_json &row, const bd_json &example) {
+  kinds_ = kObject;
+  BD_JSON_EACH (value, &row) {
+    const bd_json *fixed = member(example, view(value->key));
+    child(view(value->key)).observe(fixed ? *fixed : *value, 1);
   }
 }
 

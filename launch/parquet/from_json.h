@@ -1,4 +1,4 @@
-// JSON values as Arrow's, in two passes: `observe` every value, settle on types, then `append` the same values.
+// JSON values as Arrow's, in two passes: observe every row, settle on types, then append the same rows.
 #pragma once
 
 #include <arrow/type_fwd.h>
@@ -13,7 +13,8 @@ namespace bd_parquet {
 // The values at one place in the rows: the row itself, a column, a list's elements or an object's member.
 class Shape {
  public:
-  void observe(const bd_json &value, int depth = 0);
+  // Where `example` has the same key, its value stands in for the row's.
+  void observe_row(const bd_json &row, const bd_json &example);
 
   // The columns of the rows observed, each with a type that holds all its values exactly.
   arrow::FieldVector settle_columns();
@@ -22,6 +23,7 @@ class Shape {
   void append(arrow::ArrayBuilder &builder, const bd_json *value) const;
 
  private:
+  void observe(const bd_json &value, int depth);
   Shape &child(std::string_view name);
   bool uniform() const;
   std::shared_ptr<arrow::DataType> narrowest_type();

@@ -4,6 +4,8 @@
 #include <arrow/util/io_util.h>
 
 #include <cstring>
+#include <optional>
+#include <span>
 
 #include "launch/parquet/reader.h"
 #include "launch/parquet/writer.h"
@@ -43,6 +45,16 @@ bd_status reading(const char *path, Work work) {
   return guarded("read Parquet file", path, BD_ERR_INPUT, work);
 }
 
+bd_status write_table(const bd_parquet_table *table) {
+  std::optional<bd_parquet::Writer> writer;
+  for (const bd_parquet_part &part : std::span(table->parts, table->part_count))
+    BD_CHECK(guarded("write", part.path, BD_ERR_IO, [&] {
+      if (!writer) writer.emplace(*table);
+      writer->write(part);
+    }));
+  return BD_OK;
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const bd_parquet_module bd_parquet_module_entry = {
@@ -57,8 +69,5 @@ extern "C" [[gnu::visibility("default")]] const bd_parquet_module bd_parquet_mod
     .read = [](bd_parquet_reader *reader, bd_buffer *lines,
                double *share) { return reading(reader->path(), [&] { *share = reader->read(lines); }); },
     .close = [](bd_parquet_reader *reader) { delete reader; },
-    .write =
-        [](const char *path, const bd_parquet_rows *rows) {
-          return guarded("write", path, BD_ERR_IO, [&] { bd_parquet::write(path, *rows); });
-        },
+    .write = write_table,
 };

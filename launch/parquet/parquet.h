@@ -9,12 +9,21 @@ BD_BEGIN_C
 typedef struct bd_parquet_reader bd_parquet_reader;
 
 typedef struct {
+  const char *path;
   const char *lines_path;   /* one object for each row; its members become columns */
-  const char *vectors_path; /* NULL, or one vector for each line, which becomes the column "embedding" */
-  int64_t vectors_offset;   /* of the first vector's first byte */
-  int64_t width;
-  bd_dtype dtype; /* BD_F32 or BD_F16 */
-} bd_parquet_rows;
+  const char *vectors_path; /* one vector for each line, which becomes the column "embedding" */
+} bd_parquet_part;
+
+/* Files that share one schema. */
+typedef struct {
+  const bd_parquet_part *parts;
+  int64_t part_count;
+  /* A JSON object. Its members are columns even with no rows, and their types are fixed by its values. */
+  const char *example;
+  int64_t vectors_offset; /* of the first vector's first byte */
+  int64_t width;          /* 0 if there are no vectors */
+  bd_dtype dtype;         /* BD_F32 or BD_F16 */
+} bd_parquet_table;
 
 /* The module exports one of these, named bd_parquet_module_entry. Memory use never grows with the file. */
 typedef struct {
@@ -29,8 +38,8 @@ typedef struct {
   /* Accepts NULL. */
   void (*close)(bd_parquet_reader *reader);
 
-  /* Creates or replaces `path`. The caller syncs and renames it. */
-  bd_status (*write)(const char *path, const bd_parquet_rows *rows);
+  /* Creates or replaces each part's file. The caller syncs and renames them. */
+  bd_status (*write)(const bd_parquet_table *table);
 } bd_parquet_module;
 
 /* Safe on several threads. In a build without Parquet, the error says how to get it. */

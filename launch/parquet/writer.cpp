@@ -2,14 +2,13 @@
 
 #include <arrow/array.h>
 #include <arrow/array/builder_base.h>
-#include <arrow/buffer_builder.h>
 #include <arrow/io/file.h>
 #include <parquet/arrow/writer.h>
 
 #include <cstring>
+#include <span>
 
 #include "base/file.h"
-#include "launch/parquet/from_json.h"
 #include "launch/parquet/module.h"
 
 namespace bd_parquet {
@@ -47,53 +46,32 @@ void each_row(const char *path, Visit visit) {
   if (!std::feof(file.get())) check(cannot_read(path));
 }
 
-bool skipped(const bd_json &row) {
-  const bd_json *error = bd_json_member(&row, "error");
-  return error && error->type == BD_JSON_STRING;
-}
-
 // The column "embedding", a row group at a time.
 class Vectors {
  public:
-  // Older versions of pyarrow cannot read a fixed-size list that has nulls.
-  Vectors(const bd_parquet_rows &rows, bool has_nulls)
-      : rows_(rows), file_(open_file(rows.vectors_path)), offset_(rows.vectors_offset) {
-    const auto element = rows.dtype == BD_F16 ? arrow::float16() : arrow::float32();
-    type_ = has_nulls ? arrow::list(element) : arrow::fixed_size_list(element, rows.width);
-  }
+  Vectors(const bd_parquet_table &table, const char *path)
+      : table_(table), path_(path), file_(open_file(path)), offset_(table.vectors_offset) {}
 
-  const std::shared_ptr<arrow::DataType> &type() const { return type_; }
+  std::shared_ptr<arrow::DataType> type() const { return arrow::fixed_size_list(element(), table_.width); }
 
   // The result is valid until the next call.
-  std::shared_ptr<arrow::Array> next(const std::vector<bool> &present) {
-    const int64_t count = present.size();
-    bytes_.resize(count * row_bytes());
-    check(bd_read_at(fileno(file_.get()), rows_.vectors_path, bytes_.data(), bytes_.size(), offset_));
+  arrow::FixedSizeListArray next(int64_t count) {
+    bytes_.resize(count * table_.width * bd_dtype_size(table_.dtype));
+    check(bd_read_at(fileno(file_.get()), path_, bytes_.data(), bytes_.size(), offset_));
     offset_ += bytes_.size();
-    const auto values = arrow::MakeArray(
-        arrow::ArrayData::Make(type_->field(0)->type(), count * rows_.width, {nullptr, arrow::Buffer::Wrap(bytes_)}));
-    if (type_->id() == arrow::Type::FIXED_SIZE_LIST)
-      return std::make_shared<arrow::FixedSizeListArray>(type_, count, values);
-
-    // A null list must be empty, so the other rows close up.
-    arrow::TypedBufferBuilder<bool> valid(pool());
-    std::vector<int32_t> offsets = {0};
-    for (int64_t row = 0, kept = 0; row < count; row++) {
-      if (present[row]) std::memmove(&bytes_[kept++ * row_bytes()], &bytes_[row * row_bytes()], row_bytes());
-      offsets.push_back(kept * rows_.width);
-      check(valid.Append(present[row]));
-    }
-    return std::make_shared<arrow::ListArray>(type_, count, arrow::Buffer::FromVector(std::move(offsets)), values,
-                                              take(valid.Finish()));
+    const auto values = arrow::ArrayData::Make(element(), count * table_.width, {nullptr, arrow::Buffer::Wrap(bytes_)});
+    return {type(), count, arrow::MakeArray(values)};
   }
 
  private:
-  size_t row_bytes() const { return rows_.width * bd_dtype_size(rows_.dtype); }
+  std::shared_ptr<arrow::DataType> element() const {
+    return table_.dtype == BD_F16 ? arrow::float16() : arrow::float32();
+  }
 
-  const bd_parquet_rows &rows_;
+  const bd_parquet_table &table_;
+  const char *path_;
   File file_;
   int64_t offset_;
-  std::shared_ptr<arrow::DataType> type_;
   std::vector<uint8_t> bytes_;
 };
 
@@ -111,44 +89,38 @@ std::unique_ptr<parquet::arrow::FileWriter> start_file(std::shared_ptr<arrow::io
 
 }  // namespace
 
-void write(const char *path, const bd_parquet_rows &rows) {
-  Shape shape;
-  bool any_rows = false, any_skipped = false;
-  each_row(rows.lines_path, [&](const bd_json &row, size_t) {
-    shape.observe(row);
-    any_rows = true;
-    any_skipped |= skipped(row);
-  });
-  arrow::FieldVector columns = shape.settle_columns();
-  if (!any_rows) columns.push_back(arrow::field("row", arrow::int64()));
-  const auto builder = take(arrow::MakeBuilder(arrow::struct_(columns), pool()));
+Writer::Writer(const bd_parquet_table &table) : table_(table) {
+  Arena arena;
+  const bd_json *example;
+  check(bd_json_parse(&arena, {table.example, std::strlen(table.example)}, &example));
+  for (const bd_parquet_part &part : std::span(table.parts, table.part_count))
+    each_row(part.lines_path, [&](const bd_json &row, size_t) { shape_.observe_row(row, *example); });
+  shape_.observe_row(*example, *example);
+  columns_ = shape_.settle_columns();
+}
 
+void Writer::write(const bd_parquet_part &part) const {
+  const auto builder = take(arrow::MakeBuilder(arrow::struct_(columns_), pool()));
+  arrow::FieldVector columns = columns_;
   std::optional<Vectors> vectors;
-  if (rows.vectors_path) {
-    if (arrow::Schema(columns).GetFieldByName("embedding"))
-      check(bd_fail(BD_ERR_USAGE, "cannot write %s: a kept field has the vectors' name, \"embedding\"", path));
-    columns.push_back(arrow::field("embedding", vectors.emplace(rows, any_skipped).type()));
-  }
-  const auto sink = take(arrow::io::FileOutputStream::Open(path));
+  if (table_.width) columns.push_back(arrow::field("embedding", vectors.emplace(table_, part.vectors_path).type()));
+  const auto sink = take(arrow::io::FileOutputStream::Open(part.path));
   const auto file = start_file(sink, columns);
 
-  std::vector<bool> present;
   size_t group_bytes = 0;
   const auto write_group = [&] {
     const auto group = std::static_pointer_cast<arrow::StructArray>(take(builder->Finish()));
     check(file->NewRowGroup());
     for (const auto &column : group->fields()) check(file->WriteColumnChunk(*column));
-    if (vectors) check(file->WriteColumnChunk(*vectors->next(present)));
-    present.clear();
+    if (vectors) check(file->WriteColumnChunk(vectors->next(group->length())));
     group_bytes = 0;
   };
-  each_row(rows.lines_path, [&](const bd_json &row, size_t line_bytes) {
-    shape.append(*builder, &row);
-    present.push_back(!skipped(row));
-    group_bytes += line_bytes + (vectors ? rows.width * sizeof(float) : 0);
-    if (group_bytes >= kGroupBytes || present.size() == kGroupRows) write_group();
+  each_row(part.lines_path, [&](const bd_json &row, size_t line_bytes) {
+    shape_.append(*builder, &row);
+    group_bytes += line_bytes + table_.width * sizeof(float);
+    if (group_bytes >= kGroupBytes || builder->length() == kGroupRows) write_group();
   });
-  if (!present.empty()) write_group();
+  if (builder->length()) write_group();
   check(file->Close());
   check(sink->Close());
 }

@@ -1,7 +1,7 @@
 /* The Parquet module from a shell. It exits with the status.
  *   columns FILE
  *   read FILE INDEX...    prints the lines, and each share on stderr
- *   write FILE LINES [VECTORS OFFSET WIDTH fp32|fp16] */
+ *   write FILE LINES EXAMPLE [VECTORS OFFSET WIDTH fp32|fp16] */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,11 +42,15 @@ static bd_status run(const char *command, const char *path, char **rest, int cou
   BD_CHECK(bd_parquet_find(&parquet));
   if (strcmp(command, "columns") == 0) return print_columns(parquet, path);
   if (strcmp(command, "read") == 0) return print_rows(parquet, path, rest, count);
-  bd_parquet_rows rows = {.lines_path = rest[0]};
-  if (count == 5)
-    rows = (bd_parquet_rows){rest[0], rest[1], atoll(rest[2]), atoll(rest[3]),
-                             strcmp(rest[4], "fp16") == 0 ? BD_F16 : BD_F32};
-  return parquet->write(path, &rows);
+  bd_parquet_part part = {.path = path, .lines_path = rest[0]};
+  bd_parquet_table table = {.parts = &part, .part_count = 1, .example = rest[1]};
+  if (count == 6) {
+    part.vectors_path = rest[2];
+    table.vectors_offset = atoll(rest[3]);
+    table.width = atoll(rest[4]);
+    table.dtype = strcmp(rest[5], "fp16") == 0 ? BD_F16 : BD_F32;
+  }
+  return parquet->write(&table);
 }
 
 int main(int count, char **words) {

@@ -11,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from parquet.support import INPUT, IO, USAGE, peak_megabytes, refusal, succeed
+from parquet.support import INPUT, IO, peak_megabytes, refusal, succeed
 
 DTYPES = {"fp32": np.float32, "fp16": np.float16}
 HEADER = b"not a vector"
+EXAMPLE = '{"row":0}'
 MASK = pa.struct({"token": pa.string(), "token_id": pa.int64(), "score": pa.float64()})
 PARSED, SPELLED = object(), object()
 
@@ -59,7 +60,7 @@ COLUMNS = {
 def command(folder, lines, vectors=None, output=None):
     """Saves the inputs, and returns the driver's arguments."""
     (folder / "lines").write_text("".join(f"{line}\n" for line in lines))
-    words = ["write", output or folder / "out.parquet", folder / "lines"]
+    words = ["write", output or folder / "out.parquet", folder / "lines", EXAMPLE]
     if vectors is None:
         return words
     (folder / "vectors").write_bytes(HEADER + vectors.tobytes())
@@ -71,8 +72,8 @@ def write(folder, lines, vectors=None):
     return folder / "out.parquet"
 
 
-def numbered(count, skipped=()):
-    return [f'{{"row":{i},"error":"why"}}' if i in skipped else f'{{"row":{i}}}' for i in range(count)]
+def numbered(count, key="row"):
+    return [f'{{"{key}":{i}}}' for i in range(count)]
 
 
 def random_vectors(count, width, dtype="fp32"):
@@ -98,37 +99,31 @@ def test_every_double_stays_a_double(tmp_path):
 
 
 def test_the_last_row_group_can_change_a_type(tmp_path):
-    path = write(tmp_path, [*numbered(70_000), '{"row":"last"}'])
+    path = write(tmp_path, [*numbered(70_000, "id"), '{"id":"last"}'])
     assert pq.read_metadata(path).num_row_groups == 2
-    assert pq.read_table(path)["row"].to_pylist() == [*map(str, range(70_000)), "last"]
+    assert pq.read_table(path)["id"].to_pylist() == [*map(str, range(70_000)), "last"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(
-    ("count", "skipped"),
-    [(0, ()), (1, ()), (1, (0,)), (70_000, ()), (70_000, (0, 5, 6, 65_535, 65_536, 69_999))],
-    ids=["no rows", "one row", "all skipped", "two groups", "two groups with skips"],
-)
-def test_vectors(tmp_path, dtype, count, skipped):
+@pytest.mark.parametrize("count", [0, 1, 70_000], ids=["no rows", "one row", "two groups"])
+def test_vectors(tmp_path, dtype, count):
     vectors = random_vectors(count, 3, dtype)
-    path = write(tmp_path, numbered(count, skipped), vectors)
-    column, kept = pq.read_table(path)["embedding"], np.delete(vectors, list(skipped), 0)
-    assert column.type == pa.list_(pa.from_numpy_dtype(vectors.dtype), -1 if skipped else 3)
-    assert column.combine_chunks().flatten().to_numpy().tobytes() == kept.tobytes()
+    path = write(tmp_path, numbered(count), vectors)
+    column = pq.read_table(path)["embedding"]
+    assert column.type == pa.list_(pa.from_numpy_dtype(vectors.dtype), 3)
+    assert column.combine_chunks().flatten().to_numpy().tobytes() == vectors.tobytes()
 
     frame = pd.read_parquet(path)
     assert frame["row"].tolist() == list(range(count))
-    assert tuple(frame["row"][frame["embedding"].isna()]) == skipped
-    if len(kept):
-        np.testing.assert_array_equal(np.stack(frame["embedding"].dropna()), kept, strict=True)
+    if count:
+        np.testing.assert_array_equal(np.stack(frame["embedding"]), vectors, strict=True)
 
 
-@pytest.mark.parametrize("skips", [[(), (1,)], [(1,), ()]])
-def test_files_with_and_without_skips_read_as_one_folder(tmp_path, skips):
-    (tmp_path / "folder").mkdir()
-    for part, skipped in enumerate(skips):
-        write(tmp_path, numbered(3, skipped), random_vectors(3, 4)).rename(tmp_path / f"folder/{part}.parquet")
-    assert pd.read_parquet(tmp_path / "folder")["embedding"].notna().sum() == 5
+@pytest.mark.parametrize("scores", [[], [None], [[]], [[1, 0]]], ids=["no rows", "null", "empty", "whole numbers"])
+def test_the_example_fixes_a_type(tmp_path, scores):
+    succeed(*command(tmp_path, [json.dumps({"scores": value}) for value in scores])[:-1], '{"scores":[0.5]}')
+    column = pq.read_table(tmp_path / "out.parquet")["scores"]
+    assert (column.type, column.to_pylist()) == (pa.list_(pa.float64()), scores)
 
 
 def test_vectors_are_stored_plain(tmp_path):
@@ -146,7 +141,6 @@ def test_an_old_file_is_replaced(tmp_path):
     [
         (['{"row":0}', '{"row":'], INPUT, "lines, line 2: not valid JSON"),
         (["[1]"], INPUT, "lines, line 1: not a JSON object"),
-        (['{"embedding":1}'], USAGE, '"embedding"'),
         (numbered(3), IO, "vectors ends early"),
     ],
 )
@@ -155,7 +149,7 @@ def test_bad_rows(tmp_path, lines, status, saying):
 
 
 def test_missing_files(tmp_path):
-    assert "absent: No such file" in refusal(IO, "write", tmp_path / "out", tmp_path / "absent")
+    assert "absent: No such file" in refusal(IO, "write", tmp_path / "out", tmp_path / "absent", EXAMPLE)
     assert "absent/out: No such file" in refusal(IO, *command(tmp_path, [], output=tmp_path / "absent/out"))
 
 
