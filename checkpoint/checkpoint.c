@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "checkpoint/description.h"
+#include "checkpoint/names.h"
 #include "checkpoint/random_model.h"
 #include "checkpoint/safetensors.h"
 
@@ -23,23 +24,11 @@ typedef struct bd_checkpoint_private {
   size_t tensor_count;
 } store;
 
-static bd_status present_name(bd_arena *arena, const char *prefix, const char *name, const char **out) {
-  static const struct {
-    const char *old, *present;
-  } endings[] = {{"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}, {"", ""}};
-  if (strncmp(name, "bert.", strlen("bert.")) == 0) name += strlen("bert.");
-  for (size_t i = 0;; i++) {
-    const int stem = (int)strlen(name) - (int)strlen(endings[i].old);
-    if (stem >= 0 && strcmp(name + stem, endings[i].old) == 0)
-      return bd_arena_printf(arena, out, "%s%.*s%s", prefix, stem, name, endings[i].present);
-  }
-}
-
 static int by_name(const void *left, const void *right) {
   return strcmp(((const named_tensor *)left)->name, ((const named_tensor *)right)->name);
 }
 
-static bd_status open_weights(store *s, const bd_weight_file *list) {
+static bd_status open_weights(store *s, bd_family family, const bd_weight_file *list) {
   size_t files = 0, tensors = 0;
   for (const bd_weight_file *listed = list; listed; listed = listed->next) files++;
   BD_CHECK(BD_NEW(&s->arena, s->files, files));
@@ -54,7 +43,7 @@ static bd_status open_weights(store *s, const bd_weight_file *list) {
     for (size_t t = 0; t < file->count; t++) {
       named_tensor *tensor = &s->tensors[s->tensor_count++];
       tensor->stored = &file->tensors[t];
-      BD_CHECK(present_name(&s->arena, listed->prefix, tensor->stored->name, &tensor->name));
+      BD_CHECK(bd_present_name(&s->arena, family, listed->prefix, tensor->stored->name, &tensor->name));
     }
   }
   qsort(s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
@@ -81,7 +70,7 @@ static bd_status open_folder(bd_checkpoint *checkpoint, bool with_weights) {
   if (checkpoint->max_length < special)
     return bd_fail(BD_ERR_MODEL, "%s: the length limit of %d has no room for the %d special tokens", s->source,
                    checkpoint->max_length, special);
-  return open_weights(s, description.weight_files);
+  return open_weights(s, description.config.family, description.weight_files);
 }
 
 bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoint **out) {
@@ -112,16 +101,18 @@ void bd_checkpoint_close(bd_checkpoint *checkpoint) {
   free(checkpoint);
 }
 
-static const named_tensor *find(const store *s, const char *name) {
-  /* Where a file has both, the decoder's is the one that transformers computes with. */
-  const named_tensor *alias =
-      strcmp(name, "cls.predictions.bias") == 0 ? find(s, "cls.predictions.decoder.bias") : NULL;
-  return alias ? alias
-               : bsearch(&(named_tensor){.name = name}, s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
+static const named_tensor *find(const bd_checkpoint *checkpoint, const char *name) {
+  const store *s = checkpoint->private;
+  const char *aliases[BD_MAX_ALIASES];
+  const int count = bd_aliases(&checkpoint->config, name, aliases);
+  const named_tensor *found = NULL;
+  for (int i = 0; i < count && !found; i++)
+    found = bsearch(&(named_tensor){.name = aliases[i]}, s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
+  return found;
 }
 
 bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name) {
-  return checkpoint->private->is_random || find(checkpoint->private, name);
+  return checkpoint->private->is_random || find(checkpoint, name);
 }
 
 static bd_status check_unique(const store *s, const named_tensor *tensor) {
@@ -150,7 +141,7 @@ bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, 
     if (out) bd_random_model_read(name, &block, dtype, out);
     return BD_OK;
   }
-  const named_tensor *tensor = find(s, name);
+  const named_tensor *tensor = find(checkpoint, name);
   if (!tensor) return bd_fail(BD_ERR_MODEL, "%s has no tensor %s", s->source, name);
   BD_CHECK(check_unique(s, tensor));
   return bd_safetensors_read(tensor->stored, &block, dtype, out);

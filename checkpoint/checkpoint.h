@@ -8,7 +8,7 @@
 typedef struct {
   bd_config config;
   bd_embedding_config embedding;
-  int max_length;          /* the model's own limit, at most config.positions */
+  int max_length;          /* the model's own limit, within the usable positions */
   bd_tokenizer *tokenizer; /* every id that it gives is below config.vocabulary */
   struct bd_checkpoint_private *private;
 } bd_checkpoint;
@@ -20,8 +20,9 @@ bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoin
 /* Accepts NULL. */
 void bd_checkpoint_close(bd_checkpoint *checkpoint);
 
-/* Tensors go by transformers' present names without the "bert." prefix, however the files spell them:
- * "encoder.layer.0.output.LayerNorm.weight", "cls.predictions.bias". */
+/* Tensors go by transformers' present names without the base model's prefix ("bert.", "model."), however the files
+ * spell them: "encoder.layer.0.output.LayerNorm.weight", "lm_head.bias", T5's "shared.weight". Tied word embeddings
+ * are found under their decoder's name too, but a decoder is found only if it is stored. */
 bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name);
 
 /* Writes the slice densely to `out`, converted to `dtype`, through a few megabytes of memory at most. With `out` NULL

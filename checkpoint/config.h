@@ -68,7 +68,7 @@ typedef struct {
   const char *name, *text;
 } bd_prompt;
 
-/* How token states become one vector. A plain transformers folder means mean pooling alone. */
+/* How token states become one vector. With no Pooling module: their mean, or a causal LM's last token. */
 typedef struct {
   bd_pooling pooling[BD_POOLING_MODES];
   int pooling_count;

@@ -3,39 +3,12 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "checkpoint/architecture.h"
+#include "checkpoint/classifier.h"
 #include "checkpoint/sentence_model.h"
 
-enum { MAX_LAYERS = 1 << 10 };
-
-static void refuse_other_models(bd_settings *s) {
-  if (!bd_settings_get(s, "model_type", BD_JSON_STRING))
-    bd_settings_fail(s, "model_type is missing; if this is a BERT, add \"model_type\": \"bert\"");
-  bd_settings_expect(s, "model_type", "bert");
-  bd_settings_expect(s, "position_embedding_type", "absolute");
-  static const char *const refused[] = {"is_decoder",   "is_causal",           "add_cross_attention",
-                                        "pruned_heads", "quantization_config", "transformers_weights"};
-  for (size_t i = 0; i < BD_COUNT(refused); i++) bd_settings_refuse(s, refused[i]);
-
-  const bd_json *custom_code = bd_settings_get(s, "auto_map", BD_JSON_OBJECT);
-  static const char *const classes[] = {"AutoModel", "AutoModelForMaskedLM", "AutoConfig"};
-  for (size_t i = 0; i < BD_COUNT(classes); i++)
-    if (bd_json_member(custom_code, classes[i]))
-      bd_settings_fail(s, "auto_map replaces %s with the model's own code, which is not supported", classes[i]);
-}
-
-/* The fallbacks are those of transformers' BertConfig. */
-static bd_status read_config(const bd_folder *folder, const char *part, bd_config *c) {
-  static const bd_choice activations[] = {{"gelu", BD_GELU},
-                                          {"gelu_python", BD_GELU},
-                                          {"gelu_new", BD_GELU_TANH},
-                                          {"gelu_fast", BD_GELU_TANH},
-                                          {"gelu_accurate", BD_GELU_TANH},
-                                          {"gelu_pytorch_tanh", BD_GELU_TANH},
-                                          {"gelu_python_tanh", BD_GELU_TANH},
-                                          {"relu", BD_RELU},
-                                          {"tanh", BD_TANH},
-                                          {"linear", BD_IDENTITY},
-                                          {0}};
+static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, bd_config *c) {
+  const char *part = model->encoder_part;
   const char *adapter;
   BD_CHECK(bd_folder_find(folder, part, "adapter_config.json", &adapter));
   if (adapter)
@@ -43,24 +16,25 @@ static bd_status read_config(const bd_folder *folder, const char *part, bd_confi
 
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "config.json", true, &s));
-  refuse_other_models(&s);
-  c->layers = bd_settings_size(&s, "num_hidden_layers", 12, MAX_LAYERS);
-  c->hidden = bd_settings_size(&s, "hidden_size", 768, BD_MAX_WIDTH);
-  c->heads = bd_settings_size(&s, "num_attention_heads", 12, BD_MAX_WIDTH);
-  c->inner = bd_settings_size(&s, "intermediate_size", 3072, BD_MAX_WIDTH);
-  c->vocabulary = bd_settings_size(&s, "vocab_size", 30522, BD_MAX_IDS);
-  c->positions = bd_settings_size(&s, "max_position_embeddings", 512, BD_MAX_IDS);
-  c->token_types = bd_settings_size(&s, "type_vocab_size", 2, BD_MAX_IDS);
-  c->tied_embeddings = bd_settings_flag(&s, "tie_word_embeddings", true);
-  c->activation = bd_settings_choose(&s, "hidden_act", bd_settings_string(&s, "hidden_act", "gelu"), activations);
-  if (c->hidden % c->heads)
-    bd_settings_fail(&s, "num_attention_heads %d does not divide hidden_size %d", c->heads, c->hidden);
-
-  const bd_json *given = bd_settings_get(&s, "layer_norm_eps", BD_JSON_NUMBER);
-  const double epsilon = given ? given->number : 1e-12;
-  if (!(epsilon >= 0 && epsilon <= 1)) bd_settings_fail(&s, "layer_norm_eps must be from 0 to 1, but is %g", epsilon);
-  c->norm_epsilon = (float)epsilon;
+  BD_CHECK(bd_architecture_read(folder->arena, &s, c));
+  BD_CHECK(bd_classifier_read(folder->arena, &s, c));
+  if (model->states_rerank_scoring) c->rerank_scoring = model->rerank_scoring;
+  if (!model->embedding.pooling_count) {
+    const bool is_causal = c->family == BD_QWEN3 && bd_saved_as(&s, "ForCausalLM");
+    model->embedding.pooling[model->embedding.pooling_count++] = is_causal ? BD_POOL_LAST_TOKEN : BD_POOL_MEAN;
+  }
   return s.status;
+}
+
+/* `stated` is 0 if the folder has no limit, and huge if its tokenizer says "unlimited". */
+static int settle_length(bd_config *c, int stated) {
+  enum { T5_TRAINED_LENGTH = 512, T5_POSITIONS = 8192 };
+  if (c->family == BD_T5) {
+    if (!stated || stated > BD_MAX_IDS) stated = T5_TRAINED_LENGTH;
+    c->positions = (int)bd_max(stated, T5_POSITIONS);
+  }
+  const int usable = c->positions - c->first_position;
+  return stated ? (int)bd_min(stated, usable) : usable;
 }
 
 /* Finds the files that bd_tokenizer_open reads, and the limit that they state. */
@@ -68,7 +42,11 @@ static bd_status find_tokenizer(const bd_folder *folder, const char *part, int *
   const char *path;
   BD_CHECK(bd_folder_find(folder, part, "tokenizer.json", &path));
   if (!path) BD_CHECK(bd_folder_find(folder, part, "vocab.txt", &path));
-  if (!path) return bd_fail(BD_ERR_MODEL, "%s has neither %stokenizer.json nor %svocab.txt", folder->name, part, part);
+  if (!path)
+    return bd_fail(BD_ERR_MODEL,
+                   "%s has neither %stokenizer.json nor %svocab.txt. To make the first from other tokenizer files, "
+                   "load them with transformers' AutoTokenizer and call save_pretrained()",
+                   folder->name, part, part);
 
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "tokenizer_config.json", false, &s));
@@ -149,11 +127,11 @@ bd_status bd_describe(const bd_folder *folder, bool with_weights, bd_description
   *out = (bd_description){0};
   bd_sentence_model model;
   BD_CHECK(bd_sentence_model_read(folder, &model));
-  BD_CHECK(read_config(folder, model.encoder_part, &out->config));
+  BD_CHECK(read_config(folder, &model, &out->config));
   BD_CHECK(bd_sentence_model_finish(folder, &model, out->config.hidden));
   BD_CHECK(find_tokenizer(folder, model.encoder_part, &model.max_length));
   out->embedding = model.embedding;
-  out->max_length = model.max_length ? bd_min(model.max_length, out->config.positions) : out->config.positions;
+  out->max_length = settle_length(&out->config, model.max_length);
   out->lower_case = model.lower_case;
   const int part_size = (int)strlen(model.encoder_part);
   BD_CHECK(bd_arena_printf(folder->arena, &out->tokenizer_folder, "%s%s%.*s", folder->root, part_size ? "/" : "",

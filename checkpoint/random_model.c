@@ -57,13 +57,17 @@ bd_status bd_random_model_open(const char *source, bd_checkpoint *checkpoint) {
       {"tiny", 2, 96, 6, 128},      {"mini", 6, 384, 12, 256}, {"base", 12, 768, 12, 512},
       {"large", 24, 1024, 16, 512}, {"xl", 30, 4096, 32, 512},
   };
+  static const char *const labels[] = {"LABEL_0", "LABEL_1"};
   static const bd_module normalize = {.kind = BD_MODULE_NORMALIZE};
   for (size_t i = 0; i < BD_COUNT(sizes); i++) {
     if (strcmp(source + strlen(scheme), sizes[i].name) != 0) continue;
     checkpoint->config = (bd_config){
+        .family = BD_BERT,
         .layers = sizes[i].layers,
         .hidden = sizes[i].hidden,
         .heads = sizes[i].heads,
+        .key_heads = sizes[i].heads,
+        .head_size = sizes[i].hidden / sizes[i].heads,
         .inner = 4 * sizes[i].hidden,
         .vocabulary = 30522,
         .positions = 512,
@@ -71,6 +75,10 @@ bd_status bd_random_model_open(const char *source, bd_checkpoint *checkpoint) {
         .norm_epsilon = 1e-12f,
         .activation = BD_GELU,
         .tied_embeddings = true,
+        .labels = BD_COUNT(labels),
+        .label_names = labels,
+        .scoring = BD_SOFTMAX,
+        .rerank_scoring = BD_RAW,
     };
     checkpoint->embedding = (bd_embedding_config){
         .pooling = {BD_POOL_MEAN}, .pooling_count = 1, .pool_prompt = true, .modules = &normalize, .module_count = 1};

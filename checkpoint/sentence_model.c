@@ -3,6 +3,29 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "checkpoint/architecture.h"
+#include "checkpoint/classifier.h"
+#include "checkpoint/names.h"
+
+typedef enum { TRANSFORMER, MLM_TRANSFORMER, POOLING, SPLADE_POOLING, DENSE, NORMALIZE } module_kind;
+
+/* What each class of sentence-transformers asks of its Transformer, and which modules come after that. */
+typedef struct {
+  const char *task, *method_output, *module_output;
+  int leading_modules;
+  module_kind second;
+  const char *order;
+} model_form;
+
+enum { SENTENCE_TRANSFORMER, SPARSE_ENCODER, CROSS_ENCODER };
+static const model_form forms[] = {
+    [SENTENCE_TRANSFORMER] = {"feature-extraction", "last_hidden_state", "token_embeddings", 2, POOLING,
+                              "a Transformer, a Pooling, and then any Dense and Normalize modules"},
+    [SPARSE_ENCODER] = {"fill-mask", "logits", "token_embeddings", 2, SPLADE_POOLING,
+                        "a Transformer and a SpladePooling, for a SparseEncoder"},
+    [CROSS_ENCODER] = {"sequence-classification", "logits", "scores", 1, TRANSFORMER,
+                       "one Transformer, for a CrossEncoder"},
+};
 
 /* In the order of bd_pooling. */
 static const bd_choice pooling_names[] = {
@@ -26,11 +49,6 @@ bool bd_pooling_by_name(const char *name, bd_pooling *out) {
 
 const char *bd_pooling_name(bd_pooling pooling) { return pooling_names[pooling].name; }
 
-/* Classes move between the modules of a Python package from one version to the next, but keep their names. */
-static const char *class_within(const char *package, const char *name) {
-  return strncmp(name, package, strlen(package)) == 0 ? strrchr(name, '.') + 1 : name;
-}
-
 static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_config *out) {
   const bd_json *listed = bd_settings_get(s, "prompts", BD_JSON_OBJECT);
   bd_prompt *prompts;
@@ -48,20 +66,27 @@ static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_conf
   return s->status;
 }
 
-static bd_status read_whole_model(const bd_folder *folder, bd_embedding_config *out) {
+static bd_status read_whole_model(const bd_folder *folder, const model_form **form, bd_sentence_model *out) {
+  static const bd_choice names[] = {{"SentenceTransformer", SENTENCE_TRANSFORMER},
+                                    {"SparseEncoder", SPARSE_ENCODER},
+                                    {"CrossEncoder", CROSS_ENCODER},
+                                    {0}};
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, "", "config_sentence_transformers.json", false, &s));
-  bd_settings_expect(&s, "model_type", "SentenceTransformer");
-  out->dimensions = bd_settings_limit(&s, "truncate_dim");
-  return read_prompts(folder->arena, &s, out);
+  const int chosen = bd_settings_choose(&s, "model_type", bd_settings_string(&s, "model_type", names->name), names);
+  *form = &forms[chosen];
+  if (chosen == SENTENCE_TRANSFORMER) out->embedding.dimensions = bd_settings_limit(&s, "truncate_dim");
+  if (chosen == CROSS_ENCODER)
+    out->states_rerank_scoring = bd_read_rerank_scoring(&s, "activation_fn", &out->rerank_scoring);
+  return read_prompts(folder->arena, &s, &out->embedding);
 }
 
-static void expect_token_states(bd_settings *s) {
-  bd_settings_expect(s, "transformer_task", "feature-extraction");
-  bd_settings_expect(s, "module_output_name", "token_embeddings");
+static void expect_output(bd_settings *s, const model_form *form) {
+  bd_settings_expect(s, "transformer_task", form->task);
+  bd_settings_expect(s, "module_output_name", form->module_output);
   bd_settings modalities = bd_settings_enter(s, "modality_config"), text = bd_settings_enter(&modalities, "text");
   bd_settings_expect(&text, "method", "forward");
-  bd_settings_expect(&text, "method_output_name", "last_hidden_state");
+  bd_settings_expect(&text, "method_output_name", form->method_output);
   bd_settings_leave(&modalities, &text);
   bd_settings_refuse_others(&modalities, (const char *[]){"text", NULL});
   bd_settings_leave(s, &modalities);
@@ -77,7 +102,8 @@ static void read_arguments(bd_settings *s, const char *key, int *max_length) {
   bd_settings_leave(s, &arguments);
 }
 
-static bd_status read_transformer(const bd_folder *folder, const char *part, bd_sentence_model *out) {
+static bd_status read_transformer(const bd_folder *folder, const char *part, const model_form *form,
+                                  bd_sentence_model *out) {
   /* Early versions named the file after the architecture. */
   static const char *const architectures[] = {"bert",   "roberta",     "distilbert", "camembert",
                                               "albert", "xlm-roberta", "xlnet"};
@@ -90,7 +116,7 @@ static bd_status read_transformer(const bd_folder *folder, const char *part, bd_
   out->encoder_part = part;
   out->max_length = bd_settings_limit(&s, "max_seq_length");
   out->lower_case = bd_settings_flag(&s, "do_lower_case", false);
-  expect_token_states(&s);
+  expect_output(&s, form);
 
   static const char *const known[] = {"model_args",       "model_kwargs",
                                       "tokenizer_args",   "processor_kwargs",
@@ -131,7 +157,6 @@ static bd_status read_pooling(const bd_folder *folder, const char *part, bd_embe
   BD_CHECK(bd_folder_settings(folder, part, "config.json", true, &s));
   bd_settings_refuse_others(&s, known);
   out->pool_prompt = bd_settings_flag(&s, "include_prompt", true);
-  out->pooling_count = 0;
   const bd_json *modes = bd_json_member(s.root, "pooling_mode");
   if (!modes) {
     for (bd_pooling mode = 0; mode < BD_POOLING_MODES; mode++)
@@ -143,6 +168,17 @@ static bd_status read_pooling(const bd_folder *folder, const char *part, bd_embe
   } else {
     add_pooling(&s, modes, out);
   }
+  return s.status;
+}
+
+static bd_status read_splade_pooling(const bd_folder *folder, const char *part, bd_embedding_config *out) {
+  bd_settings s;
+  BD_CHECK(bd_folder_settings(folder, part, "config.json", false, &s));
+  bd_settings_expect(&s, "pooling_strategy", "max");
+  bd_settings_expect(&s, "activation_function", "relu");
+  bd_settings_refuse_others(&s, (const char *[]){"pooling_strategy", "activation_function", "embedding_dimension",
+                                                 "word_embedding_dimension", "chunk_size", NULL});
+  out->sparse = true;
   return s.status;
 }
 
@@ -164,7 +200,8 @@ static bd_status read_dense(const bd_folder *folder, const bd_module_place *plac
   if (!out->in || !out->out) bd_settings_fail(&s, "%s is missing", out->in ? "out_features" : "in_features");
   out->has_bias = bd_settings_flag(&s, "bias", true);
   const char *activation = bd_settings_string(&s, "activation_function", "torch.nn.Tanh");
-  out->activation = bd_settings_choose(&s, "activation_function", class_within("torch.nn.", activation), activations);
+  out->activation =
+      bd_settings_choose(&s, "activation_function", bd_class_within("torch.nn.", activation), activations);
   BD_CHECK(s.status);
   return bd_arena_printf(folder->arena, &out->scope, "%slinear", place->prefix);
 }
@@ -190,14 +227,25 @@ static bd_status read_part(bd_arena *arena, bd_settings *entry, const char **par
   return bd_arena_printf(arena, part, "%s%s", path, *path ? "/" : "");
 }
 
-static bd_status read_modules(const bd_folder *folder, const char *path, bd_sentence_model *out) {
-  enum { TRANSFORMER, POOLING, DENSE, NORMALIZE }; /* The first two are also places in the list. */
-  static const bd_choice kinds[] = {
-      {"Transformer", TRANSFORMER}, {"Pooling", POOLING}, {"Dense", DENSE}, {"Normalize", NORMALIZE}, {0}};
-  static const char order[] = "expected a list of a Transformer, a Pooling, and then any Dense and Normalize modules";
+static bool belongs_at(const model_form *form, int index, module_kind kind) {
+  if (index == 0) return kind == TRANSFORMER || (kind == MLM_TRANSFORMER && form->second == SPLADE_POOLING);
+  if (index < form->leading_modules) return kind == form->second;
+  return form->second == POOLING && (kind == DENSE || kind == NORMALIZE);
+}
+
+static bd_status read_modules(const bd_folder *folder, const char *path, const model_form *form,
+                              bd_sentence_model *out) {
+  static const bd_choice kinds[] = {{"Transformer", TRANSFORMER},
+                                    {"MLMTransformer", MLM_TRANSFORMER},
+                                    {"Pooling", POOLING},
+                                    {"SpladePooling", SPLADE_POOLING},
+                                    {"Dense", DENSE},
+                                    {"Normalize", NORMALIZE},
+                                    {0}};
   const bd_json *list;
   BD_CHECK(bd_json_read(folder->arena, path, &list));
-  if (list->type != BD_JSON_ARRAY) return bd_fail(BD_ERR_MODEL, "%s: %s", path, order);
+  if (list->type != BD_JSON_ARRAY || list->count < (size_t)form->leading_modules)
+    return bd_fail(BD_ERR_MODEL, "%s: expected a list of %s", path, form->order);
   bd_module *modules;
   bd_module_place *places;
   BD_CHECK(BD_NEW(folder->arena, modules, list->count));
@@ -209,12 +257,15 @@ static bd_status read_modules(const bd_folder *folder, const char *path, bd_sent
   BD_JSON_EACH (item, list) {
     bd_settings entry = {path, item, BD_OK};
     const char *type = bd_settings_as_string(&entry, "a module's type", bd_json_member(item, "type")), *part;
-    const int kind = bd_settings_choose(&entry, "the module", class_within("sentence_transformers.", type), kinds);
-    if (bd_min(kind, DENSE) != bd_min(index, DENSE))
-      bd_settings_fail(&entry, "module %d is %s: %s", index, type, order);
+    const module_kind kind =
+        bd_settings_choose(&entry, "the module", bd_class_within("sentence_transformers.", type), kinds);
+    if (!belongs_at(form, index, kind))
+      bd_settings_fail(&entry, "module %d is %s: expected %s", index, type, form->order);
     BD_CHECK(read_part(folder->arena, &entry, &part));
-    if (kind == TRANSFORMER) {
-      BD_CHECK(read_transformer(folder, part, out));
+    if (index == 0) {
+      BD_CHECK(read_transformer(folder, part, form, out));
+    } else if (kind == SPLADE_POOLING) {
+      BD_CHECK(read_splade_pooling(folder, part, &out->embedding));
     } else if (kind == POOLING) {
       BD_CHECK(read_pooling(folder, part, &out->embedding));
     } else {
@@ -226,17 +277,17 @@ static bd_status read_modules(const bd_folder *folder, const char *path, bd_sent
     }
     index++;
   }
-  return index > POOLING ? BD_OK : bd_fail(BD_ERR_MODEL, "%s: %s", path, order);
+  return BD_OK;
 }
 
 bd_status bd_sentence_model_read(const bd_folder *folder, bd_sentence_model *out) {
-  *out = (bd_sentence_model){.encoder_part = "",
-                             .embedding = {.pooling = {BD_POOL_MEAN}, .pooling_count = 1, .pool_prompt = true}};
+  *out = (bd_sentence_model){.encoder_part = "", .embedding = {.pool_prompt = true}};
   const char *path;
   BD_CHECK(bd_folder_find(folder, "", "modules.json", &path));
   if (!path) return BD_OK;
-  BD_CHECK(read_whole_model(folder, &out->embedding));
-  return read_modules(folder, path, out);
+  const model_form *form;
+  BD_CHECK(read_whole_model(folder, &form, out));
+  return read_modules(folder, path, form, out);
 }
 
 bd_status bd_sentence_model_finish(const bd_folder *folder, bd_sentence_model *model, int hidden) {

@@ -4,9 +4,6 @@
 #include "checkpoint/config.h"
 #include "checkpoint/folder.h"
 
-/* No width in a model is larger, so that a few of them side by side fit an int, and a row fits a small buffer. */
-enum { BD_MAX_WIDTH = 1 << 19 };
-
 /* A module's subfolder, and what goes before the names of the tensors there to give its scope. */
 typedef struct {
   const char *part, *prefix;
@@ -16,11 +13,13 @@ typedef struct {
   const char *encoder_part;
   int max_length; /* 0 if it is left to the tokenizer */
   bool lower_case;
+  bool states_rerank_scoring;
+  bd_scoring rerank_scoring;
   bd_embedding_config embedding;
   const bd_module_place *places; /* one for each of embedding.modules */
 } bd_sentence_model;
 
-/* A folder with no modules.json gives mean pooling alone. */
+/* A folder that lists no Pooling module, or has no modules.json, gives a pooling_count of 0. */
 bd_status bd_sentence_model_read(const bd_folder *folder, bd_sentence_model *out);
 
 /* Checks that each Dense module takes as many values as it is given, and drops a truncate_dim that cuts nothing. */

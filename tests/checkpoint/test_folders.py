@@ -64,7 +64,7 @@ READ = {
             pruned_heads={},
             quantization_config=None,
             position_embedding_type="absolute",
-            auto_map={"AutoModelForSequenceClassification": "my.Head"},
+            auto_map={"AutoModelForMultipleChoice": "my.Head"},
         ),
         dict(hidden=8),
     ),
@@ -134,12 +134,12 @@ READ = {
 }
 
 OTHER_MODELS = {
-    "model_type": "roberta",
+    "model_type": "albert",
     "position_embedding_type": "alibi",
     "is_decoder": True,
     "is_causal": True,
     "add_cross_attention": True,
-    "hidden_act": "silu",
+    "hidden_act": "mish",
     "quantization_config": {"quant_method": "gptq"},
     "auto_map": {"AutoModel": "my.Model"},
     "pruned_heads": {"0": [1]},
@@ -186,7 +186,7 @@ REFUSED = {
     "two Poolings": (sentence(("Pooling", "pool")), "module 2"),
     "Dense before Pooling": (sentence() | modules(("Transformer", ""), ("Dense", "d")), "module 1"),
     "modules.json is an object": (sentence() | {"modules.json": {}}, "expected a list"),
-    "a module is a number": (sentence() | {"modules.json": [3]}, "type must be a string"),
+    "a module is a number": (sentence() | {"modules.json": [3, 4]}, "type must be a string"),
     "a path that leaves": (sentence(("Dense", "a/../../d")), "not inside the folder"),
     "an absolute path": (sentence(("Dense", "/d")), "not inside the folder"),
     "Dense of another width": (with_dense(in_features=9), "d/config.json", "is 9", "gives 8"),
@@ -206,7 +206,7 @@ REFUSED = {
     ),
     "an unknown default prompt": (sentence() | {WHOLE: {"default_prompt_name": "passage"}}, '"passage"'),
     "a prompt with NUL": (sentence() | {WHOLE: {"prompts": {"query": "a\0b"}}}, "prompts", "NUL"),
-    "a sparse encoder": (sentence() | {WHOLE: {"model_type": "SparseEncoder"}}, WHOLE, "SparseEncoder"),
+    "another class of model": (sentence() | {WHOLE: {"model_type": "MultiVectorEncoder"}}, WHOLE, "MultiVector"),
 }
 
 
