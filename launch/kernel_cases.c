@@ -4,18 +4,31 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "layers/models/families.h"
 
 enum { MASK_ID = 7 };
 
 static bd_config config_of(const bd_kernel_case *c) {
-  return (bd_config){.hidden = c->hidden,
-                     .heads = c->heads,
-                     .inner = c->inner,
-                     .vocabulary = BD_CASE_VOCABULARY,
-                     .positions = BD_CASE_LONGEST,
-                     .token_types = 2,
-                     .norm_epsilon = 1e-12f,
-                     .activation = c->activation};
+  static const bool local_layers[] = {true};
+  bd_config config = {.family = c->family,
+                      .layers = 1,
+                      .hidden = c->hidden,
+                      .inner = c->inner,
+                      .vocabulary = BD_CASE_VOCABULARY,
+                      .token_types = 2,
+                      .heads = c->heads * (c->group ? c->group : 1),
+                      .key_heads = c->heads,
+                      .head_size = c->heads ? c->hidden / c->heads : 0,
+                      .norm_epsilon = 1e-12f,
+                      .activation = c->activation,
+                      .gated = true,
+                      .tied_embeddings = true,
+                      .positions = BD_CASE_LONGEST,
+                      .relative_buckets = 32,
+                      .relative_distance = 128};
+  if (c->family == BD_QWEN3) config.global.theta = 1e6f;
+  if (c->family == BD_MODERNBERT) config.local.theta = 1e4f, config.local.reach = 8, config.local_layers = local_layers;
+  return config;
 }
 
 /* Random activations, as rows of a table. */
@@ -33,61 +46,87 @@ static void plain_rows(bd_scope s, const bd_kernel_case *c, const bd_batch_input
 }
 
 static void embeddings(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
-  const bd_config config = config_of(c);
-  bd_result(s, bd_embeddings(s, &config, bd_vocabulary_table(s, &config), batch));
+  bd_config config = config_of(c);
+  config.layers = 0;
+  const bd_architecture a = bd_architecture_of(&config);
+  bd_result(s, bd_encode(s, &a, bd_vocabulary_table(s, &config, a.words), batch, 0));
 }
 
 static void residual_norm(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
   const bd_config config = config_of(c);
+  const bd_architecture a = bd_architecture_of(&config);
   const bd_dim width = bd_fixed(c->hidden);
   const bd_value x = states(s, "states", width, batch), y = states(s, "more states", width, batch);
-  const bd_value normed = bd_norm(s, &config, bd_add(s, x, bd_bias(s, y, bd_vector(s, "large mean", width, BD_B))));
+  const bd_value normed = bd_norm(s, &a, "norm", bd_add(s, x, bd_bias(s, y, bd_vector(s, "large mean", width, BD_B))));
   bd_result(s, normed);
   bd_result(s, bd_cast(s, normed, s.operand));
 }
 
 static void product(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
   const bd_value x = states(s, "sharp states", bd_fixed(c->hidden), batch);
-  bd_result(s, bd_cast(s, bd_activate(s, c->activation, bd_dense(s, x, bd_fixed(c->inner), BD_B)), s.operand));
-  bd_result(s, bd_linear(s, x, bd_matrix(s, "second weight", bd_fixed(c->inner), bd_fixed(c->hidden), BD_B)));
+  bd_result(s, bd_cast(s, bd_activate(s, c->activation, bd_dense(s, x, bd_fixed(c->inner), BD_B, true)), s.operand));
+  bd_result(s, bd_dense(bd_within(s, "second"), x, bd_fixed(c->inner), BD_B, false));
+}
+
+static void gate(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+  bd_result(s, bd_gate(s, c->activation, states(s, "sharp states", bd_blocks(2, bd_fixed(c->hidden)), batch)));
+}
+
+static bd_value random_qkv(bd_scope s, const bd_config *c, const bd_batch_inputs *batch) {
+  return states(s, "sharp states", bd_blocks(c->heads / c->key_heads + 2, bd_units(c->key_heads, c->head_size)), batch);
+}
+
+static void rotary(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+  const bd_config config = config_of(c);
+  const bd_value qkv = random_qkv(s, &config, batch), table = bd_rotary_table(s, &config, 1e4f, batch->longest);
+  const bd_value query_norm = bd_vector(s, "query norm", bd_fixed(config.head_size), BD_B);
+  const bd_value key_norm = bd_vector(s, "key norm", bd_fixed(config.head_size), BD_B);
+  bd_result(s, bd_rotary(s, qkv, batch->positions, table, 0, 0, 0));
+  bd_result(s, bd_rotary(s, qkv, batch->positions, table, query_norm, key_norm, 1e-6f));
 }
 
 static void attention(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
-  const bd_dim heads = bd_blocks(3, bd_units(c->heads, c->hidden / c->heads));
-  bd_result(s, bd_attention(s, states(s, "sharp states", heads, batch), batch->offsets, batch->longest));
+  const bd_config config = config_of(c);
+  const int reach = c->reach ? c->reach : batch->longest;
+  const bd_attention_form form = {1 / sqrtf(config.head_size), batch->longest, reach, c->causal ? 0 : reach};
+  const bd_dim distances = bd_fixed(2 * batch->longest - 1);
+  const bd_value bias =
+      c->has_bias ? bd_matrix(bd_in_fp32(s), "sharp bias", bd_fixed(config.heads), distances, BD_B) : 0;
+  bd_result(s, bd_attention(s, random_qkv(s, &config, batch), batch->offsets, bias, form));
 }
 
-static void encoder_layer(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+static void encoder(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
   const bd_config config = config_of(c);
-  const bd_value x = states(s, "states", bd_fixed(c->hidden), batch);
-  bd_result(s, bd_feed_forward(s, &config, bd_self_attention(bd_within(s, "attention"), &config, x, batch)));
+  const bd_architecture a = bd_architecture_of(&config);
+  const bd_value wanted = c->family == BD_QWEN3 ? batch->lasts : 0;
+  bd_result(s, bd_encode(s, &a, bd_vocabulary_table(s, &config, a.words), batch, wanted));
 }
 
 static void pooling(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
-  const bd_module modules[] = {{.kind = BD_MODULE_NORMALIZE},
-                               {BD_MODULE_DENSE, "dense", BD_POOLING_MODES * c->hidden, c->inner, true, BD_TANH},
-                               {.kind = BD_MODULE_NORMALIZE}};
-  bd_embedding_config e = {.pooling_count = BD_POOLING_MODES, .modules = modules};
-  for (int mode = 0; mode < BD_POOLING_MODES; mode++) e.pooling[mode] = mode;
+  bd_pooling modes[BD_POOLING_MODES];
+  for (int mode = 0; mode < BD_POOLING_MODES; mode++) modes[mode] = mode;
   const bd_value x = states(s, "states", bd_fixed(c->hidden), batch);
-  bd_result(s, bd_sentence_embedding(s, &e, x, batch, 2));
-  e.module_count = 1;
-  bd_result(s, bd_sentence_embedding(s, &e, x, batch, 0));
-  e.module_count = BD_COUNT(modules);
-  bd_result(s, bd_sentence_embedding(s, &e, x, batch, 0));
+  const bd_value unit = bd_normalize(s, bd_pool(s, x, batch->offsets, modes, BD_POOLING_MODES, 0));
+  bd_result(s, bd_pool(s, x, batch->offsets, modes, BD_POOLING_MODES, 2));
+  bd_result(s, unit);
+  s = bd_in_fp32(s);
+  bd_result(s, bd_normalize(s, bd_activate(s, BD_TANH, bd_dense(s, unit, bd_fixed(c->inner), BD_B, true))));
 }
 
-/* With an activation, the head has its transform and bias; without, neither. */
-static void lm_head(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
-  const bd_config config = config_of(c);
-  const bool whole = c->activation != BD_IDENTITY;
-  const bd_lm_head_config head = {bd_vocabulary_table(s, &config), whole, whole, c->k};
-  const bd_value x = bd_add(
-      s, states(s, "sharp states", bd_fixed(c->hidden), batch),
-      bd_gather(s, bd_matrix(s, "positions", bd_fixed(BD_CASE_LONGEST), bd_fixed(c->hidden), BD_B), batch->positions));
-  const bd_ranking best = bd_lm_head(s, &config, &head, x, batch);
+static bd_value logits(bd_scope s, const bd_kernel_case *c, bd_value x) {
+  return bd_dense(s, x, bd_fixed(c->inner ? c->inner : BD_CASE_VOCABULARY), BD_S0, c->has_bias);
+}
+
+static void top_k(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+  const bd_value places = bd_matrix(s, "sharp positions", bd_fixed(BD_CASE_LONGEST), bd_fixed(c->hidden), BD_B);
+  const bd_value x = bd_gather(s, bd_gather(s, places, batch->positions), batch->masks);
+  const bd_ranking best = bd_softmax_top_k(s, logits(s, c, x), c->k);
   bd_result(s, best.probabilities);
   bd_result(s, best.tokens);
+}
+
+static void term_weights(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+  bd_result(s, bd_term_weights(s, logits(s, c, states(s, "states", bd_fixed(c->hidden), batch)), batch->offsets));
 }
 
 const bd_kernel_case bd_kernel_cases[] = {
@@ -100,6 +139,9 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"bias + residual + norm, width 4096", residual_norm, .hidden = 4096},
     {"bias + residual + norm, width 4104", residual_norm, .hidden = 4104},
     {"bias + residual + norm, width 1001", residual_norm, .hidden = 1001},
+    {"RMS norm", residual_norm, BD_T5, .hidden = 512},
+    {"norm with no bias", residual_norm, BD_MODERNBERT, .hidden = 100},
+    {"product + bias + silu", product, .hidden = 16, .inner = 24, .activation = BD_SILU},
     {"product + bias", product, .hidden = 96, .inner = 160, .long_rows = true},
     {"product + bias + gelu", product, .hidden = 128, .inner = 256, .activation = BD_GELU},
     {"product + bias + tanh gelu", product, .hidden = 32, .inner = 48, .activation = BD_GELU_TANH},
@@ -110,12 +152,28 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"attention, head size 26", attention, .hidden = 78, .heads = 3},
     {"attention, head size 128", attention, .hidden = 128, .heads = 1},
     {"attention, head size 160", attention, .hidden = 160, .heads = 1},
-    {"encoder layer", encoder_layer, .hidden = 192, .heads = 6, .inner = 208, .activation = BD_GELU},
-    {"encoder layer, odd shares", encoder_layer, .hidden = 70, .heads = 7, .inner = 102, .activation = BD_GELU},
+    {"attention with a bias", attention, .hidden = 64, .heads = 1, .has_bias = true, .long_rows = true},
+    {"attention in a window", attention, .hidden = 64, .heads = 1, .reach = 64, .long_rows = true},
+    {"attention in a window of 3, with a bias", attention, .hidden = 20, .heads = 2, .reach = 3, .has_bias = true},
+    {"causal grouped attention", attention, .hidden = 64, .heads = 2, .group = 2, .causal = true, .long_rows = true},
+    {"causal grouped attention, head size 128", attention, .hidden = 256, .heads = 2, .group = 3, .causal = true},
+    {"rotary positions, grouped heads", rotary, .hidden = 256, .heads = 2, .group = 2},
+    {"rotary positions, head size 26", rotary, .hidden = 78, .heads = 3},
+    {"gate with silu", gate, .hidden = 256, .activation = BD_SILU},
+    {"gate with gelu, odd width", gate, .hidden = 37, .activation = BD_GELU},
+    {"BERT layer", encoder, .hidden = 192, .heads = 6, .inner = 208, .activation = BD_GELU},
+    {"BERT layer, odd shares", encoder, .hidden = 70, .heads = 7, .inner = 102, .activation = BD_GELU},
+    {"T5 layer", encoder, BD_T5, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU_TANH},
+    {"ModernBERT layer", encoder, BD_MODERNBERT, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU},
+    {"Qwen3 layer, last tokens", encoder, BD_QWEN3, .hidden = 40, .heads = 5, .group = 2, .inner = 56,
+     .activation = BD_SILU},
     {"pooling, Dense and normalize", pooling, .hidden = 72, .inner = 19},
     {"pooling, width 600", pooling, .hidden = 600, .inner = 4},
-    {"LM head, top 5", lm_head, .hidden = 64, .activation = BD_GELU, .k = 5, .long_rows = true},
-    {"bare LM head, more tokens than a share", lm_head, .hidden = 38, .k = 400},
+    {"LM head, top 5", top_k, .hidden = 64, .k = 5, .has_bias = true, .long_rows = true},
+    {"LM head, top 400", top_k, .hidden = 38, .k = 400},
+    {"LM head, 9,001 tokens", top_k, .hidden = 8, .inner = 9001, .k = 3, .has_bias = true},
+    {"term weights", term_weights, .hidden = 32, .has_bias = true},
+    {"term weights, 4,500 tokens", term_weights, .hidden = 6, .inner = 4500},
 };
 
 const size_t bd_kernel_case_count = BD_COUNT(bd_kernel_cases);

@@ -10,10 +10,11 @@ typedef struct bd_kernel_case bd_kernel_case;
 struct bd_kernel_case {
   const char *name;
   void (*build)(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch);
-  int hidden, heads, inner;
+  bd_family family;
+  int hidden, heads, group, inner; /* `heads` counts key heads, which span `hidden` */
   bd_activation activation;
-  int k;
-  bool long_rows;
+  int reach, k;
+  bool has_bias, causal, long_rows;
 };
 
 extern const bd_kernel_case bd_kernel_cases[];

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "checkpoint/hub.h"
-#include "layers/models/bert.h"
+#define BD_BERT_LM_HEAD_TENSOR "cls.predictions.transform.dense.weight"
 
 enum { DEFAULT_TOP_K = 5 };
 
@@ -66,8 +66,7 @@ static bd_status choose_frame(bd_model *model, const bd_options *options) {
   bool truncated;
   BD_CHECK(BD_NEW(&model->arena, ids, model->max_length));
   bd_buffer scratch = {0};
-  const bd_status status =
-      bd_tokenize(tokenizer, model->prompt, &scratch, ids, model->max_length, &count, &truncated);
+  const bd_status status = bd_tokenize(tokenizer, model->prompt, &scratch, ids, model->max_length, &count, &truncated);
   bd_buffer_free(&scratch);
   if (status != BD_OK) return bd_fail(BD_ERR_USAGE, "the prompt: %s", bd_error());
   if (count == model->max_length) return bd_fail(BD_ERR_USAGE, "the prompt fills all %d tokens of a row", count);

@@ -5,20 +5,18 @@
 #include "base/random.h"
 #include "launch/console.h"
 #include "launch/model.h"
-#include "layers/models/bert.h"
+#include "layers/models/families.h"
 
 enum { GPU_BATCH_TOKENS = 32768, TOKENS_PER_THREAD = 512, FEWEST_CPU_TOKENS = 1024, MOST_CPU_TOKENS = 16384 };
 
 static void build_graph(bd_model *model, bd_dtype dtype) {
-  const bd_config *config = &model->checkpoint->config;
+  const bd_architecture a = bd_architecture_of(&model->checkpoint->config);
   const bd_scope root = bd_root_scope(&model->graph, dtype);
   model->inputs = bd_declare_batch(root, model->max_length);
-  const bd_encoder encoder = bd_bert(root, config, &model->inputs);
   if (model->task == BD_EMBED) {
-    bd_result(root,
-              bd_sentence_embedding(root, &model->embedding, encoder.states, &model->inputs, model->prompt_tokens));
+    bd_result(root, bd_sentence_embeddings(root, &a, &model->embedding, &model->inputs, model->prompt_tokens));
   } else {
-    const bd_ranking best = bd_bert_masked_lm(root, config, encoder, &model->inputs, model->top_k);
+    const bd_ranking best = bd_fill_masks(root, &a, &model->inputs, model->top_k);
     bd_result(root, best.probabilities);
     bd_result(root, best.tokens);
   }

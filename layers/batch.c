@@ -1,7 +1,7 @@
 #include "layers/batch.h"
 
 typedef struct {
-  int32_t *ids, *positions, *types, *offsets, *masks;
+  int32_t *ids, *positions, *types, *offsets, *lasts, *masks;
 } arrays;
 
 static arrays arrays_of(const bd_batch *batch) {
@@ -10,13 +10,14 @@ static arrays arrays_of(const bd_batch *batch) {
   a.positions = a.ids + size[BD_TOKENS];
   a.types = a.positions + size[BD_TOKENS];
   a.offsets = a.types + size[BD_TOKENS];
-  a.masks = a.offsets + size[BD_SEQUENCES] + 1;
+  a.lasts = a.offsets + size[BD_SEQUENCES] + 1;
+  a.masks = a.lasts + size[BD_SEQUENCES];
   return a;
 }
 
 static bd_status make_room(bd_batch *batch) {
   const int64_t *size = batch->sizes.of;
-  const size_t bytes = (3 * size[BD_TOKENS] + size[BD_SEQUENCES] + 1 + size[BD_MASKS]) * sizeof(int32_t);
+  const size_t bytes = (3 * size[BD_TOKENS] + 2 * size[BD_SEQUENCES] + 1 + size[BD_MASKS]) * sizeof(int32_t);
   batch->data.size = 0;
   if (bd_buffer_reserve(&batch->data, bytes)) batch->data.size = bytes;
   return bd_buffer_status(&batch->data);
@@ -28,6 +29,8 @@ bd_batch_inputs bd_declare_batch(bd_scope s, int longest) {
   inputs.positions = bd_input(s, "position_ids", bd_per(BD_TOKENS, 0));
   inputs.types = bd_input(s, "token_type_ids", bd_per(BD_TOKENS, 0));
   inputs.offsets = bd_input(s, "offsets", bd_per(BD_SEQUENCES, 1));
+  inputs.firsts = bd_input(s, "first_rows", bd_per(BD_SEQUENCES, 0));
+  inputs.lasts = bd_input(s, "last_rows", bd_per(BD_SEQUENCES, 0));
   inputs.masks = bd_input(s, "mask_rows", bd_per(BD_MASKS, 0));
   return inputs;
 }
@@ -42,6 +45,7 @@ bd_status bd_batch_pack(bd_batch *batch, const bd_sequences *sequences, int32_t 
   arrays a = arrays_of(batch);
   for (int64_t s = 0; s <= count; s++) a.offsets[s] = offsets[s] - first;
   for (int64_t s = 0; s < count; s++) {
+    a.lasts[s] = a.offsets[s + 1] - 1;
     for (int32_t t = a.offsets[s]; t < a.offsets[s + 1]; t++) {
       a.ids[t] = ids[first + t];
       a.positions[t] = sequences->positions ? sequences->positions[first + t] : t - a.offsets[s];
@@ -63,10 +67,8 @@ bd_status bd_batch_broadcast(bd_batch *batch, const bd_group *group) {
 bd_status bd_batch_run(const bd_batch *batch, const bd_batch_inputs *inputs, bd_program *program,
                        bd_collectives *collectives) {
   const arrays a = arrays_of(batch);
-  const bd_feed feeds[] = {{inputs->ids, a.ids},
-                           {inputs->positions, a.positions},
-                           {inputs->types, a.types},
-                           {inputs->offsets, a.offsets},
+  const bd_feed feeds[] = {{inputs->ids, a.ids},         {inputs->positions, a.positions}, {inputs->types, a.types},
+                           {inputs->offsets, a.offsets}, {inputs->firsts, a.offsets},      {inputs->lasts, a.lasts},
                            {inputs->masks, a.masks}};
   return bd_program_run(program, collectives, &batch->sizes, feeds, BD_COUNT(feeds));
 }

@@ -7,6 +7,7 @@
 typedef struct {
   bd_value ids, positions, types; /* [tokens] */
   bd_value offsets;               /* [sequences + 1]: where each sequence starts, and the end */
+  bd_value firsts, lasts;         /* [sequences]: each one's first and last token */
   bd_value masks;                 /* [masks]: the tokens that are to be predicted */
   int longest;
 } bd_batch_inputs;
@@ -14,7 +15,7 @@ typedef struct {
 /* No sequence will have more than `longest` tokens. */
 bd_batch_inputs bd_declare_batch(bd_scope s, int longest);
 
-/* One array holds all five inputs, so that a batch travels as one message. A zeroed batch is empty. */
+/* One array holds all inputs, so that a batch travels as one message. A zeroed batch is empty. */
 typedef struct {
   bd_sizes sizes;
   bd_buffer data;

@@ -1,32 +1,72 @@
 #include "layers/layers.h"
 
-static bd_value dense_module(bd_scope s, const bd_module *module, bd_value x) {
-  const bd_dim out = bd_fixed(module->out);
-  x = bd_linear(s, x, bd_matrix(s, "weight", out, bd_fixed(module->in), BD_B));
-  if (module->has_bias) x = bd_bias(s, x, bd_vector(s, "bias", out, BD_B));
-  return bd_activate(s, module->activation, x);
+static bd_value states(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch, bd_value wanted) {
+  return bd_encode(s, a, bd_vocabulary_table(s, a->config, a->words), batch, wanted);
 }
 
-bd_value bd_sentence_embedding(bd_scope s, const bd_embedding_config *e, bd_value x, const bd_batch_inputs *batch,
-                               int prompt_tokens) {
-  s = bd_in_fp32(s);
+static bd_value pooled_states(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch,
+                              const bd_pooling *modes, int mode_count, int skipped_tokens) {
   const bd_scope pooling = bd_within(s, "pooling");
-  x = bd_pool(pooling, x, batch->offsets, e->pooling, e->pooling_count, e->pool_prompt ? 0 : prompt_tokens);
-  for (const bd_module *module = e->modules; module < e->modules + e->module_count; module++)
-    x = module->kind == BD_MODULE_DENSE ? dense_module(bd_within(s, "%s", module->scope), module, x)
-                                        : bd_normalize(pooling, x);
+  const bool picks_one = mode_count == 1 && !skipped_tokens && (*modes == BD_POOL_CLS || *modes == BD_POOL_LAST_TOKEN);
+  if (picks_one)
+    return bd_cast(pooling, states(s, a, batch, *modes == BD_POOL_CLS ? batch->firsts : batch->lasts), BD_F32);
+  return bd_pool(pooling, states(s, a, batch, 0), batch->offsets, modes, mode_count, skipped_tokens);
+}
+
+bd_value bd_sentence_embeddings(bd_scope s, const bd_architecture *a, const bd_embedding_config *e,
+                                const bd_batch_inputs *batch, int prompt_tokens) {
+  bd_value x = pooled_states(s, a, batch, e->pooling, e->pooling_count, e->pool_prompt ? 0 : prompt_tokens);
+  for (const bd_module *module = e->modules; module < e->modules + e->module_count; module++) {
+    if (module->kind == BD_MODULE_NORMALIZE) {
+      x = bd_normalize(bd_within(s, "pooling"), x);
+    } else {
+      const bd_scope dense = bd_in_fp32(bd_within(s, "%s", module->scope));
+      x = bd_activate(dense, module->activation, bd_dense(dense, x, bd_fixed(module->out), BD_B, module->has_bias));
+    }
+  }
   return x;
 }
 
-/* softmax(LayerNorm(activation(dense(x[masks]))) table^T + bias) */
-bd_ranking bd_lm_head(bd_scope s, const bd_config *c, const bd_lm_head_config *head, bd_value x,
-                      const bd_batch_inputs *batch) {
-  bd_value h = bd_gather(s, x, batch->masks);
-  if (head->has_transform) {
-    const bd_scope t = bd_within(s, "transform");
-    h = bd_norm(t, c, bd_activate(t, c->activation, bd_dense(bd_within(t, "dense"), h, bd_fixed(c->hidden), BD_B)));
-  }
-  bd_value logits = bd_linear(s, h, head->table); /* [masks, vocabulary] S1 */
-  if (head->has_bias) logits = bd_bias(s, logits, bd_vector(s, "bias", bd_fixed(c->vocabulary), BD_S0));
-  return bd_softmax_top_k(s, logits, head->top_k);
+bd_value bd_token_embeddings(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch) {
+  return bd_cast(s, states(s, a, batch, 0), BD_F32);
+}
+
+/* norm(activation(dense(x))) */
+static bd_value transform(bd_scope s, const bd_architecture *a, const bd_head *head, bd_value x) {
+  if (!head->dense) return x;
+  const bd_scope dense = bd_within(s, "%s", head->dense);
+  x = bd_dense(dense, x, bd_fixed(a->config->hidden), BD_B, !head->no_dense_bias);
+  return bd_norm(s, a, head->norm, bd_activate(dense, head->activation, x));
+}
+
+/* transform(x) table^T + bias: [rows, vocabulary] S1 */
+static bd_value lm_logits(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch, bd_value wanted) {
+  const bd_config *c = a->config;
+  const bd_value words = bd_vocabulary_table(s, c, a->words);
+  const bd_value x = transform(s, a, &a->masked_lm, bd_encode(s, a, words, batch, wanted));
+  const bd_scope out = bd_within(s, "%s", a->masked_lm.out);
+  const bd_value logits = bd_linear(out, x, c->tied_embeddings ? words : bd_vocabulary_table(s, c, a->masked_lm.out));
+  return a->lm_bias ? bd_bias(out, logits, bd_vector(s, a->lm_bias, bd_fixed(c->vocabulary), BD_S0)) : logits;
+}
+
+bd_ranking bd_fill_masks(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch, int top_k) {
+  return bd_softmax_top_k(s, lm_logits(s, a, batch, batch->masks), top_k);
+}
+
+bd_value bd_sparse_embeddings(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch) {
+  return bd_term_weights(s, lm_logits(s, a, batch, 0), batch->offsets);
+}
+
+static bd_value label_logits(bd_scope s, const bd_head *head, int labels, bd_value x) {
+  return bd_dense(bd_in_fp32(bd_within(s, "%s", head->out)), x, bd_fixed(labels), BD_B, !head->no_out_bias);
+}
+
+bd_value bd_classify_sequences(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch) {
+  const bd_value x = pooled_states(s, a, batch, &a->classifier_pooling, 1, 0);
+  return label_logits(s, &a->classifier, a->config->labels, transform(bd_in_fp32(s), a, &a->classifier, x));
+}
+
+bd_value bd_classify_tokens(bd_scope s, const bd_architecture *a, const bd_head *head, int labels,
+                            const bd_batch_inputs *batch) {
+  return label_logits(s, head, labels, transform(s, a, head, states(s, a, batch, 0)));
 }

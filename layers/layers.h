@@ -5,28 +5,79 @@
 #include "checkpoint/config.h"
 #include "layers/batch.h"
 
-/* x W^T + b. W is [out, in], so BD_S0 splits the outputs and BD_S1 the inputs. */
-bd_value bd_dense(bd_scope s, bd_value x, bd_dim out, bd_sbp placement);
+/* The names of a sublayer's norm, of its first product and of its last. */
+typedef struct {
+  const char *norm, *in, *out;
+  bool has_bias;
+} bd_sublayer;
 
-bd_value bd_norm(bd_scope s, const bd_config *c, bd_value x);
+/* out(norm(activation(dense(x)))). Parts without a name are absent; with no `out`, the family has no such head. */
+typedef struct {
+  const char *dense;
+  bd_activation activation;
+  const char *norm, *out;
+  bool no_dense_bias, no_out_bias;
+} bd_head;
+
+/* What sets a family apart: its formula's choices, and what it calls its weights. What has no name is absent. */
+typedef struct {
+  const bd_config *config;
+  const char *words, *positions, *types, *embedding_norm;
+  const char *layers; /* before a layer's number */
+  bd_sublayer attention, feed_forward;
+  const char *final_norm;
+
+  bool pre_norm;                     /* a sublayer is x + f(norm(x)), not norm(x + f(x)) */
+  bool no_first_norm;                /* the embeddings' norm stands in for the first layer's */
+  bool rms, no_norm_bias;            /* of every norm */
+  bool gated;                        /* feed_forward.in gives the activated half, and then the other */
+  bool causal, unscaled;             /* attention looks only back; its scores are not divided by sqrt(head size) */
+  const char *relative_bias;         /* [buckets, heads], shared by all layers */
+  const char *query_norm, *key_norm; /* within a layer: of each head, before the rotation */
+
+  bd_head masked_lm;   /* its `out` is the table, unless that is tied */
+  const char *lm_bias; /* a tensor's whole name */
+  bd_head classifier, tagger, span_finder;
+  bd_pooling classifier_pooling;
+} bd_architecture;
+
+/* x W^T + b. W is [out, in], so BD_S0 splits the outputs and BD_S1 the inputs. */
+bd_value bd_dense(bd_scope s, bd_value x, bd_dim out, bd_sbp placement, bool has_bias);
+
+/* Gives x itself if there is no `name`. */
+bd_value bd_norm(bd_scope s, const bd_architecture *a, const char *name, bd_value x);
 
 /* [vocabulary, hidden], split by rows. */
-bd_value bd_vocabulary_table(bd_scope s, const bd_config *c);
+bd_value bd_vocabulary_table(bd_scope s, const bd_config *c, const char *name);
 
-bd_value bd_embeddings(bd_scope s, const bd_config *c, bd_value words, const bd_batch_inputs *batch);
-bd_value bd_self_attention(bd_scope s, const bd_config *c, bd_value x, const bd_batch_inputs *batch);
-bd_value bd_feed_forward(bd_scope s, const bd_config *c, bd_value x);
+/* fp32 [longest, head size]: the cosines and then the sines of each position's angles. */
+bd_value bd_rotary_table(bd_scope s, const bd_config *c, float theta, int longest);
 
-/* One fp32 vector for each sequence. `prompt_tokens` is how many tokens at its start belong to a prompt. */
-bd_value bd_sentence_embedding(bd_scope s, const bd_embedding_config *e, bd_value x, const bd_batch_inputs *batch,
-                               int prompt_tokens);
+/* fp32 [heads, 2 * longest - 1]: T5's bias for each distance, from its stored bias for each bucket of distances. */
+bd_value bd_relative_bias_table(bd_scope s, const bd_config *c, const char *name, int longest);
 
-typedef struct {
-  bd_value table; /* from bd_vocabulary_table: the embeddings' own, if tied */
-  bool has_transform, has_bias;
-  int top_k;
-} bd_lm_head_config;
+/* The last layer's states, [tokens, hidden], from the table `words`. With `wanted`, gives only those tokens' rows,
+ * and spares the others all work after the last attention. */
+bd_value bd_encode(bd_scope s, const bd_architecture *a, bd_value words, const bd_batch_inputs *batch, bd_value wanted);
+
+/* The heads below each build the encoder, and give fp32 results. */
+
+/* [sequences, width]. `prompt_tokens` is how many tokens at a sequence's start belong to a prompt. */
+bd_value bd_sentence_embeddings(bd_scope s, const bd_architecture *a, const bd_embedding_config *e,
+                                const bd_batch_inputs *batch, int prompt_tokens);
+
+/* [tokens, hidden] */
+bd_value bd_token_embeddings(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch);
+
+/* SPLADE's [sequences, vocabulary]. */
+bd_value bd_sparse_embeddings(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch);
 
 /* The likeliest tokens at the batch's masks. */
-bd_ranking bd_lm_head(bd_scope s, const bd_config *c, const bd_lm_head_config *head, bd_value x,
-                      const bd_batch_inputs *batch);
+bd_ranking bd_fill_masks(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch, int top_k);
+
+/* Logits, [sequences, labels]. */
+bd_value bd_classify_sequences(bd_scope s, const bd_architecture *a, const bd_batch_inputs *batch);
+
+/* Logits, [tokens, labels]. */
+bd_value bd_classify_tokens(bd_scope s, const bd_architecture *a, const bd_head *head, int labels,
+                            const bd_batch_inputs *batch);

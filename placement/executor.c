@@ -18,14 +18,20 @@ static void bind(const bd_program *program, const bd_node *node, bd_call *call) 
   call->workspace = program->activations + program->workspace_offset;
 }
 
+static bool is_read_in(const bd_graph *graph, bd_value value, bd_slot first, bd_slot last) {
+  for (int step = 0; step < bd_node_count(graph); step++)
+    for (bd_slot slot = first; slot <= last; slot++)
+      if (bd_nodes(graph)[step].in[slot] == value) return true;
+  return false;
+}
+
 static bd_status feed_input(const bd_program *program, bd_feed feed) {
   bd_backend *backend = program->backend;
+  if (!is_read_in(program->graph, feed.input, 0, BD_SLOTS - 1)) return BD_OK;
   const bd_tensor input = bound_tensor(program, feed.input);
   BD_CHECK(backend->device->upload(backend->device, input.data, feed.data, bd_bytes(&input)));
-  for (int step = 0; backend->begin_batch && step < bd_node_count(program->graph); step++)
-    if (bd_nodes(program->graph)[step].in[BD_OFFSETS] == feed.input)
-      return backend->begin_batch(backend, feed.data, input.shape[0] - 1);
-  return BD_OK;
+  if (!backend->begin_batch || !is_read_in(program->graph, feed.input, BD_OFFSETS, BD_OFFSETS)) return BD_OK;
+  return backend->begin_batch(backend, feed.data, input.shape[0] - 1);
 }
 
 static bd_status run_step(bd_backend *backend, bd_collectives *collectives, const bd_call *call) {
@@ -46,8 +52,7 @@ bd_status bd_program_run(bd_program *program, bd_collectives *collectives, const
       return bd_fail(BD_ERR_USAGE, "a batch has a size of %" PRId64 ", where the program allows %" PRId64,
                      sizes->of[symbol], program->bounds.of[symbol]);
   program->sizes = *sizes;
-  for (int i = 0; i < feed_count; i++)
-    if (feeds[i].input) BD_CHECK(feed_input(program, feeds[i]));
+  for (int i = 0; i < feed_count; i++) BD_CHECK(feed_input(program, feeds[i]));
 
   double before = bd_now();
   for (int step = 0; step < bd_node_count(program->graph); step++) {

@@ -13,7 +13,7 @@ static bool absorb_add(bd_node *merged, const bd_node *add, const bd_node *sum, 
   for (int t = 0; t < BD_TERMS; t++) {
     if (merged->in[bd_term(t)]) continue;
     merged->in[bd_term(t)] = add->in[BD_Y];
-    return is_plain_term(sum, slot);
+    return is_plain_term(sum, slot) && !add->fused;
   }
   return false;
 }
@@ -33,12 +33,12 @@ static bool absorb_gather(bd_node *merged, const bd_node *gather, const bd_node 
   return true;
 }
 
-static bool absorb_logits(bd_node *merged, const bd_node *linear, const bd_node *top_k, bd_slot slot) {
-  *merged = *top_k;
+static bool absorb_logits(bd_node *merged, const bd_node *linear, const bd_node *head, bd_slot slot) {
+  *merged = *head;
   merged->in[slot] = linear->in[BD_X];
   merged->in[BD_WEIGHT] = linear->in[BD_WEIGHT];
   merged->in[BD_BIAS] = linear->in[BD_BIAS];
-  return linear->attributes.activation == BD_IDENTITY && !top_k->in[BD_WEIGHT];
+  return linear->attributes.activation == BD_IDENTITY && !head->in[BD_WEIGHT];
 }
 
 /* An epilogue leaves the first node as it is, but for where its result goes. */
@@ -85,10 +85,14 @@ static const pattern patterns[] = {
   {BD_OP_ADD,        BD_OP_LAYER_NORM, absorb_add,          false},
   {BD_OP_BIAS,       BD_OP_LAYER_NORM, absorb_bias,         false},
   {BD_OP_GATHER,     BD_OP_LAYER_NORM, absorb_gather,       false},
+  {BD_OP_ADD,        BD_OP_ADD,        absorb_add,          false},
+  {BD_OP_BIAS,       BD_OP_ADD,        absorb_bias,         false},
+  {BD_OP_GATHER,     BD_OP_ADD,        absorb_gather,       false},
   {BD_OP_LINEAR,     BD_OP_BIAS,       end_with_bias,       false},
   {BD_OP_LINEAR,     BD_OP_ACTIVATION, end_with_activation, false},
   {BD_OP_BIAS,       BD_OP_ACTIVATION, absorb_bias,         false},
   {BD_OP_LINEAR,     BD_OP_TOP_K,      absorb_logits,       false},
+  {BD_OP_LINEAR,     BD_OP_TERM_WEIGHTS, absorb_logits,     false},
   {BD_OP_POOL,       BD_OP_NORMALIZE,  end_with_normalize,  false},
   {BD_OP_LINEAR,     BD_OP_CAST,       end_with_cast,       false},
   {BD_OP_GATHER,     BD_OP_CAST,       end_with_cast,       false},

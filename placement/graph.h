@@ -24,14 +24,29 @@ typedef struct {
 /* An index into the graph's values. 0 is none. */
 typedef int bd_value;
 
+/* Writes a slice of a stored tensor densely to `out`, in `dtype`. With `out` NULL, only checks that it could. */
 typedef struct {
+  bd_status (*read)(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out);
+  void *source;
+} bd_weight_reader;
+
+typedef struct bd_value_info bd_value_info;
+
+/* For a weight that is worked out at load. `make` writes this rank's share; with `out` NULL, it only checks. */
+typedef struct {
+  bd_status (*make)(const bd_value_info *weight, const bd_tensor *share, bd_weight_reader reader, void *out);
+  float parameters[2];
+} bd_recipe;
+
+struct bd_value_info {
   const char *name;
   enum { BD_ACTIVATION_VALUE, BD_INPUT_VALUE, BD_WEIGHT_VALUE } role;
   bd_dtype dtype;
   int dims;
   bd_dim shape[BD_MAX_DIMS];
   bd_sbp placement[BD_AXES];
-} bd_value_info;
+  bd_recipe recipe;
+};
 
 typedef struct {
   bd_op op;

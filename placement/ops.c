@@ -1,6 +1,5 @@
 #include "placement/ops.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -35,19 +34,28 @@ bd_scope bd_in_fp32(bd_scope scope) {
 }
 
 bd_value bd_input(bd_scope s, const char *name, bd_dim length) {
-  return bd_add_value(s.graph,
-                      (bd_value_info){joined(s, ".", name), BD_INPUT_VALUE, BD_I32, 1, {length}, {BD_S0, BD_B}});
+  return bd_add_value(
+      s.graph, (bd_value_info){joined(s, ".", name), BD_INPUT_VALUE, BD_I32, 1, {length}, .placement = {BD_S0, BD_B}});
 }
 
 bd_value bd_matrix(bd_scope s, const char *name, bd_dim rows, bd_dim columns, bd_sbp placement) {
   return bd_add_value(
       s.graph,
-      (bd_value_info){joined(s, ".", name), BD_WEIGHT_VALUE, s.operand, 2, {rows, columns}, {BD_B, placement}});
+      (bd_value_info){
+          joined(s, ".", name), BD_WEIGHT_VALUE, s.operand, 2, {rows, columns}, .placement = {BD_B, placement}});
 }
 
 bd_value bd_vector(bd_scope s, const char *name, bd_dim length, bd_sbp placement) {
-  return bd_add_value(s.graph,
-                      (bd_value_info){joined(s, ".", name), BD_WEIGHT_VALUE, BD_F32, 1, {length}, {BD_B, placement}});
+  return bd_add_value(
+      s.graph,
+      (bd_value_info){joined(s, ".", name), BD_WEIGHT_VALUE, BD_F32, 1, {length}, .placement = {BD_B, placement}});
+}
+
+bd_value bd_derived_matrix(bd_scope s, const char *name, bd_dim rows, bd_dim columns, bd_sbp placement,
+                           bd_recipe recipe) {
+  const bd_value matrix = bd_matrix(bd_in_fp32(s), name, rows, columns, placement);
+  bd_info(s.graph, matrix)->recipe = recipe;
+  return matrix;
 }
 
 static bd_dim dim_of(bd_scope s, bd_value value, int d) { return bd_info(s.graph, value)->shape[d]; }
@@ -113,12 +121,27 @@ bd_value bd_cast(bd_scope s, bd_value x, bd_dtype dtype) {
   return emit_like_x(s, (bd_node){BD_OP_CAST, .in[BD_X] = x}, dtype);
 }
 
-bd_value bd_layer_norm(bd_scope s, bd_value x, bd_value gamma, bd_value beta, float epsilon) {
+bd_value bd_gate(bd_scope s, bd_activation activation, bd_value x) {
+  const bd_dim both = dim_of(s, x, 1);
+  require(s, both.blocks == 2, BD_OP_GATE, x, x);
+  const bd_node node = {BD_OP_GATE, .attributes.activation = activation, .in[BD_X] = bd_cast(s, x, s.operand)};
+  return emit(s, node, s.operand, dim_of(s, x, 0), (bd_dim){BD_FIXED, both.size / 2, both.unit, 1});
+}
+
+static bd_value norm(bd_scope s, bd_value x, bd_value gamma, bd_value beta, bd_attributes attributes) {
   require_columns(s, BD_OP_LAYER_NORM, x, gamma);
-  require_columns(s, BD_OP_LAYER_NORM, x, beta);
-  const bd_node node = {BD_OP_LAYER_NORM, .attributes.epsilon = epsilon,
+  if (beta) require_columns(s, BD_OP_LAYER_NORM, x, beta);
+  const bd_node node = {BD_OP_LAYER_NORM, .attributes = attributes,
                         .in = {[BD_X] = x, [BD_GAMMA] = gamma, [BD_BETA] = beta}};
   return emit_like_x(s, node, s.stream);
+}
+
+bd_value bd_layer_norm(bd_scope s, bd_value x, bd_value gamma, bd_value beta, float epsilon) {
+  return norm(s, x, gamma, beta, (bd_attributes){.epsilon = epsilon});
+}
+
+bd_value bd_rms_norm(bd_scope s, bd_value x, bd_value gamma, float epsilon) {
+  return norm(s, x, gamma, 0, (bd_attributes){.epsilon = epsilon, .rms = true});
 }
 
 bd_value bd_linear(bd_scope s, bd_value x, bd_value weight) {
@@ -128,13 +151,39 @@ bd_value bd_linear(bd_scope s, bd_value x, bd_value weight) {
   return emit(s, node, s.stream, dim_of(s, x, 0), dim_of(s, weight, 0));
 }
 
-bd_value bd_attention(bd_scope s, bd_value qkv, bd_value offsets, int longest) {
-  const bd_dim all = dim_of(s, qkv, 1), heads = {BD_FIXED, all.size / 3, all.unit, 1};
-  require(s, all.blocks == 3, BD_OP_ATTENTION, qkv, offsets);
+bd_value bd_rotary(bd_scope s, bd_value qkv, bd_value positions, bd_value table, bd_value query_norm, bd_value key_norm,
+                   float epsilon) {
+  const bd_dim all = dim_of(s, qkv, 1);
+  require(s, all.blocks >= 3 && all.unit % 2 == 0 && all.unit == dim_of(s, table, 1).size, BD_OP_ROTARY, qkv, table);
+  const bd_node node = {BD_OP_ROTARY,
+                        .attributes = {.epsilon = epsilon, .head_size = all.unit, .group = all.blocks - 2},
+                        .in = {[BD_X] = bd_cast(s, qkv, s.operand),
+                               [BD_X_ROWS] = positions,
+                               [BD_Y] = table,
+                               [BD_GAMMA] = query_norm,
+                               [BD_BETA] = key_norm}};
+  return emit_like_x(s, node, s.operand);
+}
+
+bd_value bd_attention(bd_scope s, bd_value qkv, bd_value offsets, bd_value bias, bd_attention_form form) {
+  const bd_dim all = dim_of(s, qkv, 1);
+  require(s, all.blocks >= 3, BD_OP_ATTENTION, qkv, offsets);
+  if (s.graph->status != BD_OK) return 0;
+  const int group = all.blocks - 2;
+  const bd_dim queries = bd_units(all.size / all.blocks / all.unit, group * all.unit);
+  require(s,
+          !bias || (dim_of(s, bias, 0).size * all.unit == queries.size && dim_of(s, bias, 0).unit == group &&
+                    dim_of(s, bias, 1).size == 2 * form.longest - 1),
+          BD_OP_ATTENTION, qkv, bias);
   const bd_node node = {BD_OP_ATTENTION,
-                        .attributes = {.head_size = all.unit, .score_scale = 1 / sqrtf(all.unit), .longest = longest, .group = 1, .reach_back = longest, .reach_ahead = longest},
-                        .in = {[BD_X] = bd_cast(s, qkv, s.operand), [BD_OFFSETS] = offsets}};
-  return emit(s, node, s.operand, dim_of(s, qkv, 0), heads);
+                        .attributes = {.head_size = all.unit,
+                                       .group = group,
+                                       .reach_back = form.reach_back,
+                                       .reach_ahead = form.reach_ahead,
+                                       .score_scale = form.score_scale,
+                                       .longest = form.longest},
+                        .in = {[BD_X] = bd_cast(s, qkv, s.operand), [BD_BIAS] = bias, [BD_OFFSETS] = offsets}};
+  return emit(s, node, s.operand, dim_of(s, qkv, 0), queries);
 }
 
 bd_value bd_pool(bd_scope s, bd_value x, bd_value offsets, const bd_pooling *modes, int mode_count,
@@ -163,6 +212,11 @@ bd_ranking bd_softmax_top_k(bd_scope s, bd_value logits, int k) {
   bd_add_node(s.graph, (bd_node){BD_OP_MERGE_TOP_K, .attributes.k = k, .in[BD_X] = candidates,
                                  .out = {best.probabilities, best.tokens}});
   return best;
+}
+
+bd_value bd_term_weights(bd_scope s, bd_value logits, bd_value offsets) {
+  const bd_node node = {BD_OP_TERM_WEIGHTS, .in = {[BD_X] = logits, [BD_OFFSETS] = offsets}};
+  return emit(s, node, BD_F32, bd_per(BD_SEQUENCES, 0), dim_of(s, logits, 1));
 }
 
 void bd_result(bd_scope s, bd_value value) {

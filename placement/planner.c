@@ -34,12 +34,11 @@ static bd_value convert(planner *p, bd_value value, bd_axis axis, bd_sbp to) {
 static int cost_of(const planner *p, const bd_node *node, const bd_rule *rule, bd_axis axis) {
   if (rule->op != node->op || (rule->data_axis_only && axis != BD_DATA_AXIS)) return INT_MAX;
   int cost = 0;
-  const bd_sbp *wanted = rule->in;
   for (int slot = 0; slot < BD_SLOTS; slot++) {
     if (!node->in[slot]) continue;
     const bd_value_info *value = bd_info(p->graph, node->in[slot]);
-    if (value->placement[axis] != *wanted && !conversion_for(value, axis, *wanted)) return INT_MAX;
-    cost += value->placement[axis] != *wanted++;
+    if (value->placement[axis] != rule->in[slot] && !conversion_for(value, axis, rule->in[slot])) return INT_MAX;
+    cost += value->placement[axis] != rule->in[slot];
   }
   return cost;
 }
@@ -64,9 +63,8 @@ static bd_status place_on_axis(planner *p, bd_node *node, bd_axis axis) {
     if (cost < lowest) best = rule, lowest = cost;
   }
   if (!best) return no_rule(p, node, axis);
-  const bd_sbp *wanted = best->in;
   for (int slot = 0; slot < BD_SLOTS; slot++)
-    if (node->in[slot]) node->in[slot] = convert(p, node->in[slot], axis, *wanted++);
+    if (node->in[slot]) node->in[slot] = convert(p, node->in[slot], axis, best->in[slot]);
   for (int i = 0; i < BD_OUTPUTS; i++) bd_info(p->graph, node->out[i])->placement[axis] = best->out;
   return p->graph->status;
 }

@@ -4,12 +4,6 @@
 #include "kernels/backend.h"
 #include "placement/graph.h"
 
-/* Writes a slice of a stored tensor densely to `out`, in `dtype`. With `out` NULL, only checks that it could. */
-typedef struct {
-  bd_status (*read)(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out);
-  void *source;
-} bd_weight_reader;
-
 typedef struct {
   const bd_graph *graph; /* its nodes are the steps */
   bd_backend *backend;
@@ -44,7 +38,7 @@ typedef struct {
 } bd_feed;
 
 /* Collective over the tensor axis, whose ranks all give the same sizes and feeds; `collectives` may be NULL if that
- * axis has one rank. Feeds for no value are ignored. The work may still be queued on return. */
+ * axis has one rank.  Inputs that no step reads are not copied. The work may still be queued on return. */
 bd_status bd_program_run(bd_program *program, bd_collectives *collectives, const bd_sizes *sizes, const bd_feed *feeds,
                          int feed_count);
 

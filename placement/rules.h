@@ -4,12 +4,10 @@
 #include "kernels/operations.h"
 #include "placement/mesh.h"
 
-enum { BD_MAX_PLAIN_INPUTS = 3 };
-
-/* For one mesh axis. Inputs are the plain operation's, in slot order. */
+/* For one mesh axis and a plain operation. Slots that a node leaves empty do not count. */
 typedef struct {
   bd_op op;
-  bd_sbp in[BD_MAX_PLAIN_INPUTS], out;
+  bd_sbp in[BD_SLOTS], out;
   bool data_axis_only; /* needs whole sequences, numbered from 0 on each rank */
 } bd_rule;
 

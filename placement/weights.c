@@ -10,32 +10,43 @@ typedef struct {
   bd_buffer staging;
 } loader;
 
-/* Block 1 of "self.{query,key}.bias" is "self.key.bias". */
-static void name_block(char *out, size_t size, const bd_value_info *weight, int block) {
-  const char *name = weight->name, *open = weight->shape[0].blocks > 1 ? strrchr(name, '{') : NULL;
-  if (!open) {
-    snprintf(out, size, "%s", name);
-    return;
-  }
-  const char *choice = open + 1;
-  for (int i = 0; i < block; i++) choice += strcspn(choice, ",") + 1;
+static int64_t count_sources(const char *name) {
+  int64_t count = 1;
+  for (const char *c = strrchr(name, '{'); c && *c && *c != '}'; c++) count += *c == ',';
+  return count;
+}
+
+/* Source 1 of "self.{query,key}.bias" is "self.key.bias". */
+static void name_source(char *out, size_t size, const char *name, int source) {
+  const char *open = strrchr(name, '{'), *choice = open + 1;
+  for (int i = 0; i < source; i++) choice += strcspn(choice, ",") + 1;
   snprintf(out, size, "%.*s%.*s%s", (int)(open - name), name, (int)strcspn(choice, ",}"), choice,
            strchr(open, '}') + 1);
 }
 
 static bd_status read_share(const loader *l, const bd_value_info *weight, const bd_tensor *share, char *out) {
-  const int64_t blocks = weight->shape[0].blocks;
-  bd_slice slice = {
-      weight->dims, {weight->shape[0].size / blocks, 1}, {{share->origin[0], share->shape[0] / blocks}, {0, 1}}};
+  if (weight->recipe.make) return weight->recipe.make(weight, share, l->reader, out);
+  const int64_t blocks = weight->shape[0].blocks, sources = blocks > 1 ? count_sources(weight->name) : 1;
+  const int64_t block_rows = weight->shape[0].size / blocks, own_rows = share->shape[0] / blocks;
+  bd_slice slice = {weight->dims, {0, 1}, {{0}, {0, 1}}};
   if (weight->dims == 2) {
     slice.shape[1] = weight->shape[1].size;
     slice.part[1] = (bd_range){share->origin[1], share->shape[1]};
   }
-  for (int block = 0; block < blocks; block++) {
+  for (int64_t block = 0, source = 0, span; block < blocks; block += span, source++) {
     char name[1024];
-    name_block(name, sizeof name, weight, block);
-    BD_CHECK(l->reader.read(l->reader.source, name, &slice, share->dtype,
-                            out ? out + block * bd_bytes(share) / blocks : NULL));
+    if (sources == 1) { /* All blocks lie in one tensor. */
+      span = 1;
+      slice.shape[0] = weight->shape[0].size;
+      slice.part[0] = (bd_range){block * block_rows + share->origin[0], own_rows};
+    } else { /* The first source takes the spare blocks, with each unit as many times larger: grouped queries. */
+      span = source == 0 ? blocks - sources + 1 : 1;
+      slice.shape[0] = span * block_rows;
+      slice.part[0] = (bd_range){span * share->origin[0], span * own_rows};
+      name_source(name, sizeof name, weight->name, source);
+    }
+    char *to = out ? out + block * bd_bytes(share) / blocks : NULL;
+    BD_CHECK(l->reader.read(l->reader.source, sources == 1 ? weight->name : name, &slice, share->dtype, to));
   }
   return BD_OK;
 }

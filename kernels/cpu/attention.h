@@ -61,86 +61,114 @@ INLINE void pack_values(const head_buffers *b, const void *values, int64_t strid
   }
 }
 
+/* The keys that a tile of queries multiplies: those within any one's reach, from the start of a panel. */
+INLINE bd_range keys_for(const bd_call *call, const head_buffers *b, bd_range queries) {
+  const int64_t first = bd_max(queries.begin - call->attributes.reach_back, 0) / PANEL_COLUMNS * PANEL_COLUMNS;
+  return (bd_range){first, bd_min(queries.begin + queries.count + call->attributes.reach_ahead, b->length) - first};
+}
+
+/* Adds the bias to one query's scores, and hides the keys beyond its reach. Column 0 is key keys.begin. */
+INLINE void adjust_scores(const bd_call *call, vec *scores, bd_range keys, int64_t query, int64_t head) {
+  const bd_attributes *a = &call->attributes;
+  const float *bias = call->in[BD_BIAS].data, unscale = 1 / a->score_scale;
+  const int64_t distance = keys.begin - query, first = -a->reach_back - distance;
+  const int64_t end = bd_min(a->reach_ahead + 1 - distance, keys.count);
+  const int64_t bias_at = head * (2 * a->longest - 1) + a->longest - 1 + distance;
+  for (int64_t i = 0; bias && i < keys.count; i += LANES)
+    scores[i / LANES] += unscale * load(bias, BD_F32, bias_at + i, keys.count - i);
+  for (int64_t i = 0; i < first; i += LANES)
+    scores[i / LANES] = choose(first_lanes(first - i), splat(-INFINITY), scores[i / LANES]);
+  for (int64_t i = end / LANES * LANES; i < keys.count; i += LANES)
+    scores[i / LANES] = choose(first_lanes(end - i), scores[i / LANES], splat(-INFINITY));
+}
+
 /* Turns a row of scores into weights, and gives their sum. */
-INLINE float weigh(const head_buffers *b, int64_t row, float to_log2, bd_dtype dtype) {
-  vec *scores = (vec *)(b->scores + row * b->stride);
-  void *weights = (char *)b->weights + row * b->stride * bd_dtype_size(dtype);
-  const int64_t last = b->stride / LANES - 1;
-  vec largest = scores[last] = choose(first_lanes(b->length - last * LANES), scores[last], splat(-INFINITY));
-  for (int64_t i = 0; i < last; i++) largest = larger(largest, scores[i]);
+INLINE float weigh(const vec *scores, void *weights, int64_t count, float to_log2, bd_dtype dtype) {
+  vec largest = scores[0], total = {0};
+  for (int64_t i = LANES; i < count; i += LANES) largest = larger(largest, scores[i / LANES]);
   const float shift = lane_max(largest) * to_log2;
-  vec total = {0};
-  for (int64_t i = 0; i <= last; i++) {
-    const vec weight = power_of_two(larger(splat(-EXPONENT_LIMIT), scores[i] * to_log2 - shift), dtype == BD_BF16);
-    store(weights, dtype, i * LANES, LANES, weight);
+  for (int64_t i = 0; i < count; i += LANES) {
+    const vec weight =
+        power_of_two(larger(splat(-EXPONENT_LIMIT), scores[i / LANES] * to_log2 - shift), dtype == BD_BF16);
+    store(weights, dtype, i, LANES, weight);
     total += weight;
   }
   return lane_sum(total);
 }
 
-INLINE void attend_tile(const bd_call *call, const head_buffers *b, const char *queries, int64_t count, void *out,
+INLINE void attend_tile(const bd_call *call, const head_buffers *b, int64_t first_token, bd_range queries, int64_t head,
                         bd_dtype dtype) {
-  const int64_t width = call->out[0].shape[1], size = bd_dtype_size(dtype);
+  const int64_t width = call->out[0].shape[1], stride = call->in[BD_X].shape[1], size = bd_dtype_size(dtype);
+  const int64_t first_row = first_token + queries.begin;
+  const bd_range keys = keys_for(call, b, queries);
   tile t = {.dtype = dtype,
-            .rows = queries,
-            .row_bytes = 3 * width * size,
-            .row_count = count,
+            .rows = (const char *)call->in[BD_X].data + (first_row * stride + head * b->head_size) * size,
+            .row_bytes = stride * size,
+            .row_count = queries.count,
             .words = words_in(b->head_size, dtype),
             .sums_stride = b->stride};
-  for (int64_t key = 0; key < b->length; key += PANEL_COLUMNS) {
+  for (int64_t key = keys.begin; key < keys.begin + keys.count; key += PANEL_COLUMNS) {
     t.panel = b->keys + key * t.words;
     t.columns = panel_columns(b->length, key);
-    t.sums = b->scores + key;
+    t.sums = b->scores + key - keys.begin;
     multiply_tile(&t);
   }
 
   float scales[TILE_ROWS];
-  for (int64_t row = 0; row < count; row++)
-    scales[row] = 1 / weigh(b, row, call->attributes.score_scale * (float)M_LOG2E, dtype);
+  for (int64_t row = 0; row < queries.count; row++) {
+    vec *scores = (vec *)(b->scores + row * b->stride);
+    adjust_scores(call, scores, keys, queries.begin + row, head);
+    scales[row] = 1 / weigh(scores, (char *)b->weights + row * b->stride * size, keys.count,
+                            call->attributes.score_scale * (float)M_LOG2E, dtype);
+  }
 
   vec sums[TILE_ROWS][PANEL_VECTORS];
   t.rows = b->weights;
   t.row_bytes = b->stride * size;
-  t.words = words_in(b->length, dtype);
+  t.words = words_in(keys.count, dtype);
   t.sums = (float *)sums;
   t.sums_stride = PANEL_COLUMNS;
+  void *out = call->out[0].data;
   for (int64_t first = 0; first < b->head_size; first += PANEL_COLUMNS) {
-    t.panel = b->values + first * t.words;
     t.columns = panel_columns(b->head_size, first);
+    t.panel =
+        b->values + first * words_in(b->length, dtype) + words_in(keys.begin, dtype) * bd_round_up(t.columns, LANES);
     multiply_tile(&t);
-    for (int64_t row = 0; row < count; row++)
+    for (int64_t row = 0; row < queries.count; row++)
       for (int64_t i = 0; i < t.columns; i += LANES)
-        store(out, dtype, row * width + first + i, t.columns - i, sums[row][i / LANES] * scales[row]);
+        store(out, dtype, (first_row + row) * width + head * b->head_size + first + i, t.columns - i,
+              sums[row][i / LANES] * scales[row]);
   }
 }
 
-INLINE void attend_head(const bd_call *call, bd_range tokens, int64_t first_column, bd_dtype dtype) {
-  const int64_t size = bd_dtype_size(dtype), part_bytes = call->out[0].shape[1] * size;
-  const char *queries = (const char *)call->in[BD_X].data + tokens.begin * 3 * part_bytes + first_column * size;
-  char *out = (char *)call->out[0].data + tokens.begin * part_bytes + first_column * size;
+INLINE void attend_head(const bd_call *call, bd_range tokens, int64_t head, bd_dtype dtype) {
+  const int64_t width = call->out[0].shape[1], stride = call->in[BD_X].shape[1], size = bd_dtype_size(dtype);
+  const int64_t group = call->attributes.group;
   head_buffers b;
   place_head_buffers(&b, call, tokens.count, thread_workspace(call, omp_get_thread_num()));
-  pack_transposed(b.keys, queries + part_bytes, 3 * part_bytes, b.length, words_in(b.head_size, dtype));
-  pack_values(&b, queries + 2 * part_bytes, call->in[BD_X].shape[1], dtype);
-  for (int64_t query = 0, count; query < b.length; query += count) {
-    count = next_tile_rows(b.length - query);
-    attend_tile(call, &b, queries + query * 3 * part_bytes, count, out + query * part_bytes, dtype);
+  const char *keys =
+      (const char *)call->in[BD_X].data + (tokens.begin * stride + width + head / group * b.head_size) * size;
+  pack_transposed(b.keys, keys, stride * size, b.length, words_in(b.head_size, dtype));
+  pack_values(&b, keys + width / group * size, stride, dtype);
+  for (bd_range queries = {0}; queries.begin < b.length; queries.begin += queries.count) {
+    queries.count = next_tile_rows(b.length - queries.begin);
+    attend_tile(call, &b, tokens.begin, queries, head, dtype);
   }
 }
 
 static bd_status run_attention(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const int32_t *offsets = call->in[BD_OFFSETS].data;
-  const int64_t head_size = call->attributes.head_size, heads = call->out[0].shape[1] / head_size;
+  const int64_t heads = call->out[0].shape[1] / call->attributes.head_size;
   const int64_t tasks = (call->in[BD_OFFSETS].shape[0] - 1) * heads;
 #pragma omp parallel for schedule(dynamic, bd_ceil_div(tasks, 16 * omp_get_max_threads()))
   for (int64_t task = 0; task < tasks; task++) {
     const int32_t *sequence = offsets + task / heads;
     const bd_range tokens = {sequence[0], sequence[1] - sequence[0]};
     if (call->in[BD_X].dtype == BD_BF16) {
-      attend_head(call, tokens, task % heads * head_size, BD_BF16);
+      attend_head(call, tokens, task % heads, BD_BF16);
     } else {
-      attend_head(call, tokens, task % heads * head_size, BD_F32);
+      attend_head(call, tokens, task % heads, BD_F32);
     }
   }
   return BD_OK;

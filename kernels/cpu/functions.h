@@ -39,6 +39,7 @@ INLINE vec activate(bd_activation activation, vec x, bool for_bf16) {
     case BD_GELU_TANH: return x * sigmoid(1.5957691216f * x * (1 + 0.044715f * x * x));
     case BD_RELU: return larger(splat(0), x);
     case BD_TANH: return 2 * sigmoid(2 * x) - 1;
+    case BD_SILU: return x * sigmoid(x);
     default: return x;
   }
 }

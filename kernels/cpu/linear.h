@@ -25,11 +25,7 @@ static bd_status prepare_linear(bd_backend *backend, bd_call *call) {
 static bd_status pack_linear(bd_backend *backend, const bd_call *call, const void *plain) {
   (void)backend;
   const bd_tensor *weight = &call->in[BD_WEIGHT];
-  const int64_t words = words_in(weight->shape[1], weight->dtype), row_bytes = words * sizeof(word);
-#pragma omp parallel for
-  for (int64_t first = 0; first < weight->shape[0]; first += PANEL_COLUMNS)
-    pack_transposed((word *)weight->data + first * words, (const char *)plain + first * row_bytes, row_bytes,
-                    panel_columns(weight->shape[0], first), words);
+  pack_matrix(weight->data, plain, weight->shape[0], words_in(weight->shape[1], weight->dtype));
   return BD_OK;
 }
 

@@ -41,6 +41,7 @@ dnnl::algorithm algorithm_of(bd_activation activation) {
     case BD_GELU: return dnnl::algorithm::eltwise_gelu_erf;
     case BD_GELU_TANH: return dnnl::algorithm::eltwise_gelu_tanh;
     case BD_RELU: return dnnl::algorithm::eltwise_relu;
+    case BD_SILU: return dnnl::algorithm::eltwise_swish;
     default: return dnnl::algorithm::eltwise_tanh;
   }
 }
@@ -54,11 +55,11 @@ dnnl::matmul::primitive_desc choose(const Linear &linear, const bd_call *call, i
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 #if DNNL_VERSION_MAJOR >= 3
-  if (activation != BD_IDENTITY) epilogue.append_eltwise(algorithm_of(activation), 0, 0);
+  if (activation != BD_IDENTITY) epilogue.append_eltwise(algorithm_of(activation), activation == BD_SILU, 0);
   attributes.set_post_ops(epilogue);
   return {linear.engine, x, linear.packed, bias, out, attributes};
 #else
-  if (activation != BD_IDENTITY) epilogue.append_eltwise(1, algorithm_of(activation), 0, 0);
+  if (activation != BD_IDENTITY) epilogue.append_eltwise(1, algorithm_of(activation), activation == BD_SILU, 0);
   attributes.set_post_ops(epilogue);
   return {dnnl::matmul::desc(x, linear.packed, bias, out), attributes, linear.engine};
 #endif

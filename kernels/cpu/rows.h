@@ -32,18 +32,20 @@ INLINE void normalise(const bd_call *call, int64_t width, vec *x) {
   const vec_bits tail = first_lanes(width - last * LANES);
   vec total = choose(tail, x[last], (vec){0});
   for (int64_t i = 0; i < last; i++) total += x[i];
-  const float estimate = lane_sum(total) / width;
+  const bool centres = !call->attributes.rms;
+  const float estimate = centres ? lane_sum(total) / width : 0;
   total = choose(tail, x[last] -= estimate, (vec){0});
   vec squares = total * total;
   for (int64_t i = 0; i < last; i++) {
     total += x[i] -= estimate;
     squares += x[i] * x[i];
   }
-  const float mean = lane_sum(total) / width, variance = lane_sum(squares) / width - mean * mean;
+  const float mean = centres ? lane_sum(total) / width : 0, variance = lane_sum(squares) / width - mean * mean;
   const float scale = 1 / sqrtf((variance < 0 ? 0 : variance) + call->attributes.epsilon);
   const float *gamma = call->in[BD_GAMMA].data, *beta = call->in[BD_BETA].data;
   for (int64_t i = 0; i < width; i += LANES)
-    x[i / LANES] = (x[i / LANES] - mean) * scale * load(gamma, BD_F32, i, width - i) + load(beta, BD_F32, i, width - i);
+    x[i / LANES] = (x[i / LANES] - mean) * scale * load(gamma, BD_F32, i, width - i) +
+                   (beta ? load(beta, BD_F32, i, width - i) : (vec){0});
 }
 
 INLINE void store_row(void *array, bd_dtype dtype, int64_t first, int64_t width, const vec *x) {
@@ -65,6 +67,22 @@ static bd_status run_rows(bd_backend *backend, const bd_call *call) {
       if (bd_present(&call->in[BD_GAMMA])) normalise(call, width, x);
       for (const bd_tensor *out = call->out; out < call->out + BD_OUTPUTS; out++)
         if (bd_present(out)) store_row(out->data, out->dtype, row * width, width, x);
+    }
+  }
+  return BD_OK;
+}
+
+static bd_status run_gate(bd_backend *backend, const bd_call *call) {
+  (void)backend;
+  const bd_tensor x = call->in[BD_X], out = call->out[0];
+  const bd_activation activation = call->attributes.activation;
+  const int64_t width = out.shape[1];
+#pragma omp parallel for schedule(static)
+  for (int64_t row = 0; row < out.shape[0]; row++) {
+    for (int64_t i = 0; i < width; i += LANES) {
+      const vec gate = activate(activation, load(x.data, x.dtype, 2 * row * width + i, width - i), false);
+      store(out.data, out.dtype, row * width + i, width - i,
+            gate * load(x.data, x.dtype, (2 * row + 1) * width + i, width - i));
     }
   }
   return BD_OK;

@@ -111,3 +111,11 @@ __attribute__((unused)) static void pack_transposed(word *restrict panels, const
     }
   }
 }
+
+/* The same for a dense matrix, on all threads. */
+__attribute__((unused)) static void pack_matrix(word *panels, const word *rows, int64_t count, int64_t words) {
+#pragma omp parallel for
+  for (int64_t first = 0; first < count; first += PANEL_COLUMNS)
+    pack_transposed(panels + first * words, (const char *)(rows + first * words), words * sizeof(word),
+                    panel_columns(count, first), words);
+}

@@ -22,6 +22,24 @@ static bd_status prepare_top_k(bd_backend *backend, bd_call *call) {
   return BD_OK;
 }
 
+/* sums[token][column] for up to CHUNK_TOKENS rows of the table, and one panel. */
+static void multiply_chunk(const bd_call *call, bd_range tokens, const word *panel, int64_t columns,
+                           float sums[][PANEL_COLUMNS]) {
+  const bd_tensor *table = &call->in[BD_WEIGHT];
+  tile t = {.dtype = table->dtype,
+            .row_bytes = table_words(call) * sizeof(word),
+            .panel = panel,
+            .words = table_words(call),
+            .columns = columns,
+            .sums_stride = PANEL_COLUMNS};
+  for (int64_t i = 0; i < tokens.count; i += TILE_ROWS) {
+    t.rows = (const char *)table->data + (tokens.begin + i) * t.row_bytes;
+    t.row_count = bd_min(TILE_ROWS, tokens.count - i);
+    t.sums = sums[i];
+    multiply_tile(&t);
+  }
+}
+
 static void offer_tokens(const bd_call *call, int thread, bd_range rows, bd_range tokens) {
   const bd_tensor *table = &call->in[BD_WEIGHT];
   const float *bias = call->in[BD_BIAS].data;
@@ -32,20 +50,9 @@ static void offer_tokens(const bd_call *call, int thread, bd_range rows, bd_rang
     bd_candidates_clear(thread_candidates(call, thread, row), call->attributes.k);
 
   float sums[CHUNK_TOKENS][PANEL_COLUMNS], logits[CHUNK_TOKENS];
-  tile t = {.dtype = table->dtype,
-            .row_bytes = row_bytes,
-            .panel = panel,
-            .words = words,
-            .columns = rows.count,
-            .sums_stride = PANEL_COLUMNS};
   for (int64_t first = tokens.begin; first < end; first += CHUNK_TOKENS) {
     const int64_t count = bd_min(CHUNK_TOKENS, end - first);
-    for (int64_t i = 0; i < count; i += TILE_ROWS) {
-      t.rows = (const char *)table->data + (first + i) * row_bytes;
-      t.row_count = bd_min(TILE_ROWS, count - i);
-      t.sums = sums[i];
-      multiply_tile(&t);
-    }
+    multiply_chunk(call, (bd_range){first, count}, panel, rows.count, sums);
     for (int64_t row = 0; row < rows.count; row++) {
       for (int64_t i = 0; i < count; i++) logits[i] = sums[i][row] + (bias ? bias[first + i] : 0);
       bd_candidates_offer(thread_candidates(call, thread, row), call->attributes.k, logits, count,

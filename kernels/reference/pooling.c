@@ -21,8 +21,7 @@ bd_status bd_reference_normalize(bd_backend *backend, const bd_call *call) {
 /* Unlike fmaxf, it keeps a NaN, which has to reach the check on results. */
 static float larger(float a, float b) { return b > a || isnan(b) ? b : a; }
 
-/* Pools tokens `first` to `end` - 1 of the sequence that starts at `x`. */
-static void pool(bd_pooling mode, const float *x, int64_t first, int64_t end, int64_t width, float *restrict out) {
+void bd_pool_rows(bd_pooling mode, const float *x, int64_t first, int64_t end, int64_t width, float *restrict out) {
   memset(out, 0, width * sizeof *out);
   if (first >= end) return;
   if (mode == BD_POOL_CLS || mode == BD_POOL_LAST_TOKEN || mode == BD_POOL_MAX) {
@@ -50,8 +49,8 @@ bd_status bd_reference_pool(bd_backend *backend, const bd_call *call) {
   for (int64_t s = 0; s < call->out[0].shape[0]; s++) {
     float *out = (float *)call->out[0].data + s * out_width;
     for (int i = 0; i < how->pooling_count; i++)
-      pool(how->pooling[i], (const float *)call->in[BD_X].data + offsets[s] * width, how->skipped_tokens,
-           offsets[s + 1] - offsets[s], width, out + i * width);
+      bd_pool_rows(how->pooling[i], (const float *)call->in[BD_X].data + offsets[s] * width, how->skipped_tokens,
+                   offsets[s + 1] - offsets[s], width, out + i * width);
     if (how->normalize) bd_normalize_row(out, out, out_width);
   }
   return BD_OK;

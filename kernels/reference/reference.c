@@ -36,6 +36,7 @@ static double activated(bd_activation activation, double x) {
     case BD_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
     case BD_RELU: return x < 0 ? 0 : x;
     case BD_TANH: return tanh(x);
+    case BD_SILU: return x / (1 + exp(-x));
     default: return x;
   }
 }
@@ -49,6 +50,17 @@ static bd_status activate(bd_backend *backend, const bd_call *call) {
   return BD_OK;
 }
 
+static bd_status gate(bd_backend *backend, const bd_call *call) {
+  (void)backend;
+  const int64_t width = call->out[0].shape[1], count = bd_elements(&call->out[0]);
+  float *out = call->out[0].data;
+  for (int64_t i = 0; i < count; i++) {
+    const float *x = (const float *)call->in[BD_X].data + i / width * 2 * width + i % width;
+    out[i] = activated(call->attributes.activation, x[0]) * x[width];
+  }
+  return BD_OK;
+}
+
 static bd_status layer_norm(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const float *gamma = call->in[BD_GAMMA].data, *beta = call->in[BD_BETA].data;
@@ -57,10 +69,10 @@ static bd_status layer_norm(bd_backend *backend, const bd_call *call) {
     const float *x = (const float *)call->in[BD_X].data + row * width;
     float *out = (float *)call->out[0].data + row * width;
     double mean = 0, variance = 0;
-    for (int64_t i = 0; i < width; i++) mean += x[i] / (double)width;
+    for (int64_t i = 0; i < width && !call->attributes.rms; i++) mean += x[i] / (double)width;
     for (int64_t i = 0; i < width; i++) variance += (x[i] - mean) * (x[i] - mean) / width;
     const double deviation = sqrt(variance + call->attributes.epsilon);
-    for (int64_t i = 0; i < width; i++) out[i] = (x[i] - mean) / deviation * gamma[i] + beta[i];
+    for (int64_t i = 0; i < width; i++) out[i] = (x[i] - mean) / deviation * gamma[i] + (beta ? beta[i] : 0);
   }
   return BD_OK;
 }
@@ -83,42 +95,64 @@ static bd_status linear(bd_backend *backend, const bd_call *call) {
   return BD_OK;
 }
 
+static bd_status rotary(bd_backend *backend, const bd_call *call) {
+  (void)backend;
+  const bd_tensor *qkv = &call->in[BD_X];
+  const int32_t *positions = call->in[BD_X_ROWS].data;
+  const int64_t width = qkv->shape[1], keys = width / (call->attributes.group + 2);
+  const int64_t size = call->attributes.head_size, half = size / 2;
+  memcpy(call->out[0].data, qkv->data, bd_bytes(qkv));
+  for (int64_t token = 0; token < qkv->shape[0]; token++) {
+    const float *cosines = (const float *)call->in[BD_Y].data + positions[token] * size, *sines = cosines + half;
+    for (int64_t head = 0; head < width - keys; head += size) {
+      float *x = (float *)call->out[0].data + token * width + head;
+      const float *gamma = call->in[head < width - 2 * keys ? BD_GAMMA : BD_BETA].data;
+      const double rms = sqrt(dot(x, x, size) / size + call->attributes.epsilon);
+      for (int64_t i = 0; gamma && i < size; i++) x[i] = x[i] / rms * gamma[i];
+      for (int64_t i = 0; i < half; i++) {
+        const double a = x[i], b = x[half + i];
+        x[i] = a * cosines[i] - b * sines[i];
+        x[half + i] = b * cosines[i] + a * sines[i];
+      }
+    }
+  }
+  return BD_OK;
+}
+
 static bd_status prepare_attention(bd_backend *backend, bd_call *call) {
   (void)backend;
   call->workspace_bytes = call->attributes.longest * sizeof(double);
   return BD_OK;
 }
 
-/* One query of one head. `keys` and `values` point at the sequence's first token. */
-static void attend(const bd_call *call, const float *query, const float *keys, const float *values, int64_t length,
-                   float *out) {
-  const int64_t stride = call->in[BD_X].shape[1], head_size = call->attributes.head_size;
+/* One query of one head, in the sequence `tokens`. */
+static void attend(const bd_call *call, bd_range tokens, int64_t query, int64_t head) {
+  const bd_attributes *a = &call->attributes;
+  const int64_t stride = call->in[BD_X].shape[1], width = call->out[0].shape[1], size = a->head_size;
+  const float *sequence = (const float *)call->in[BD_X].data + tokens.begin * stride, *bias = call->in[BD_BIAS].data;
+  const float *keys = sequence + width + head / a->group * size, *values = keys + width / a->group;
+  const int64_t first = bd_max(query - a->reach_back, 0), end = bd_min(query + a->reach_ahead + 1, tokens.count);
   double *weights = call->workspace, largest = -INFINITY, total = 0;
-  for (int64_t key = 0; key < length; key++) {
-    weights[key] = dot(query, keys + key * stride, head_size) * call->attributes.score_scale;
+  for (int64_t key = first; key < end; key++) {
+    weights[key] = dot(sequence + query * stride + head * size, keys + key * stride, size) * a->score_scale;
+    if (bias) weights[key] += bias[head * (2 * a->longest - 1) + key - query + a->longest - 1];
     largest = fmax(largest, weights[key]);
   }
-  for (int64_t key = 0; key < length; key++) total += weights[key] = exp(weights[key] - largest);
-  for (int64_t i = 0; i < head_size; i++) {
+  for (int64_t key = first; key < end; key++) total += weights[key] = exp(weights[key] - largest);
+  for (int64_t i = 0; i < size; i++) {
     double sum = 0;
-    for (int64_t key = 0; key < length; key++) sum += weights[key] * values[key * stride + i];
-    out[i] = sum / total;
+    for (int64_t key = first; key < end; key++) sum += weights[key] * values[key * stride + i];
+    ((float *)call->out[0].data)[(tokens.begin + query) * width + head * size + i] = sum / total;
   }
 }
 
 static bd_status attention(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const int32_t *offsets = call->in[BD_OFFSETS].data;
-  const float *qkv = call->in[BD_X].data;
-  float *out = call->out[0].data;
-  const int64_t width = call->out[0].shape[1];
-  for (int64_t s = 0; s + 1 < call->in[BD_OFFSETS].shape[0]; s++) {
-    const float *first = qkv + offsets[s] * 3 * width;
-    for (int64_t token = offsets[s]; token < offsets[s + 1]; token++)
-      for (int64_t head = 0; head < width; head += call->attributes.head_size)
-        attend(call, qkv + token * 3 * width + head, first + width + head, first + 2 * width + head,
-               offsets[s + 1] - offsets[s], out + token * width + head);
-  }
+  for (int64_t s = 0; s + 1 < call->in[BD_OFFSETS].shape[0]; s++)
+    for (int64_t query = 0; query < offsets[s + 1] - offsets[s]; query++)
+      for (int64_t head = 0; head < call->out[0].shape[1] / call->attributes.head_size; head++)
+        attend(call, (bd_range){offsets[s], offsets[s + 1] - offsets[s]}, query, head);
   return BD_OK;
 }
 
@@ -131,6 +165,19 @@ static bd_status top_k(bd_backend *backend, const bd_call *call) {
     bd_candidates_clear(candidates, k);
     bd_candidates_offer(candidates, k, (const float *)logits->data + row * logits->shape[1], logits->shape[1],
                         logits->origin[1]);
+  }
+  return BD_OK;
+}
+
+static bd_status term_weights(bd_backend *backend, const bd_call *call) {
+  (void)backend;
+  const bd_tensor *logits = &call->in[BD_X], *out = &call->out[0];
+  const int32_t *offsets = call->in[BD_OFFSETS].data;
+  memset(out->data, 0, bd_bytes(out));
+  for (int64_t s = 0; s < out->shape[0]; s++) {
+    float *own = (float *)out->data + s * out->shape[1] + logits->origin[1];
+    bd_pool_rows(BD_POOL_MAX, logits->data, offsets[s], offsets[s + 1], logits->shape[1], own);
+    for (int64_t i = 0; i < logits->shape[1]; i++) own[i] = log1p(activated(BD_RELU, own[i]));
   }
   return BD_OK;
 }
@@ -158,6 +205,9 @@ bd_status bd_reference_open(bd_backend **out) {
               [BD_OP_ACTIVATION] = {.run = activate},
               [BD_OP_LAYER_NORM] = {.run = layer_norm},
               [BD_OP_LINEAR] = {.run = linear},
+              [BD_OP_GATE] = {.run = gate},
+              [BD_OP_ROTARY] = {.run = rotary},
+              [BD_OP_TERM_WEIGHTS] = {.run = term_weights},
               [BD_OP_ATTENTION] = {.prepare = prepare_attention, .run = attention},
               [BD_OP_POOL] = {.run = bd_reference_pool},
               [BD_OP_NORMALIZE] = {.run = bd_reference_normalize},

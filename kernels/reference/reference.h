@@ -8,6 +8,9 @@ bd_status bd_reference_normalize(bd_backend *backend, const bd_call *call);
 bd_status bd_reference_merge_top_k(bd_backend *backend, const bd_call *call);
 bd_status bd_reference_prepare_merge_top_k(bd_backend *backend, bd_call *call);
 
+/* Pools rows `first` to `end` - 1 of the sequence that starts at `x`. */
+void bd_pool_rows(bd_pooling mode, const float *x, int64_t first, int64_t end, int64_t width, float *restrict out);
+
 /* `to` may be `from`. */
 void bd_normalize_row(float *to, const float *from, int64_t width);
 

@@ -1,20 +1,22 @@
-#include "layers/models/bert.h"
+#include "layers/models/families.h"
 
-bd_encoder bd_bert(bd_scope s, const bd_config *c, const bd_batch_inputs *batch) {
-  const bd_value words = bd_vocabulary_table(bd_within(s, "embeddings.word_embeddings"), c);
-  bd_value x = bd_embeddings(bd_within(s, "embeddings"), c, words, batch);
-  for (int i = 0; i < c->layers; i++) {
-    const bd_scope layer = bd_within(s, "encoder.layer.%d", i);
-    x = bd_self_attention(bd_within(layer, "attention"), c, x, batch);
-    x = bd_feed_forward(layer, c, x);
-  }
-  return (bd_encoder){x, words};
-}
+bd_architecture bd_bert(const bd_config *c) {
+  return (bd_architecture){
+      .config = c,
+      .words = "embeddings.word_embeddings",
+      .positions = "embeddings.position_embeddings",
+      .types = "embeddings.token_type_embeddings",
+      .embedding_norm = "embeddings.LayerNorm",
+      .layers = "encoder.layer",
+      .attention = {"attention.output.LayerNorm", "attention.self.{query,key,value}", "attention.output.dense", true},
+      .feed_forward = {"output.LayerNorm", "intermediate.dense", "output.dense", true},
 
-bd_ranking bd_bert_masked_lm(bd_scope s, const bd_config *c, bd_encoder encoder, const bd_batch_inputs *batch,
-                             int top_k) {
-  s = bd_within(s, "cls.predictions");
-  const bd_value table = c->tied_embeddings ? encoder.words : bd_vocabulary_table(bd_within(s, "decoder"), c);
-  const bd_lm_head_config head = {table, .has_transform = true, .has_bias = true, .top_k = top_k};
-  return bd_lm_head(s, c, &head, encoder.states, batch);
+      .masked_lm = {"cls.predictions.transform.dense", c->activation, "cls.predictions.transform.LayerNorm",
+                    .out = "cls.predictions.decoder"},
+      .lm_bias = "cls.predictions.bias",
+      .classifier = {"pooler.dense", BD_TANH, .out = "classifier"},
+      .classifier_pooling = BD_POOL_CLS,
+      .tagger.out = "classifier",
+      .span_finder.out = "qa_outputs",
+  };
 }

@@ -1,3 +1,3 @@
-foreach(name outputs resume output_folders scale hosts slurm)
+foreach(name outputs resume output_folders parquet_folders scale hosts slurm)
   bd_python_test(${name})
 endforeach()

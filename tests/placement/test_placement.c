@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "layers/models/bert.h"
+#include "layers/models/families.h"
 #include "placement/describe.h"
 #include "placement/memory.h"
 #include "placement/passes.h"
@@ -8,6 +8,8 @@
 static const bd_config config = {.layers = 1,
                                  .hidden = 96,
                                  .heads = 6,
+                                 .key_heads = 6,
+                                 .head_size = 16,
                                  .inner = 384,
                                  .vocabulary = 1001,
                                  .positions = 64,
@@ -39,25 +41,27 @@ static void assert_steps(bd_graph *graph, bd_mesh mesh, const bd_backend *backen
 static void build_masked_lm(bd_graph *graph, bd_dtype dtype) {
   const bd_scope root = bd_root_scope(graph, dtype);
   const bd_batch_inputs batch = bd_declare_batch(root, 64);
-  bd_result(root, bd_bert_masked_lm(root, &config, bd_bert(root, &config, &batch), &batch, 5).tokens);
+  const bd_architecture bert = bd_bert(&config);
+  bd_result(root, bd_fill_masks(root, &bert, &batch, 5).tokens);
 }
 
 TEST(replicas_need_no_collective) {
   bd_graph graph = {0};
   build_masked_lm(&graph, BD_BF16);
-  assert_steps(&graph, bd_mesh_of(4, 3, 1), *state,
-               "gather + add + layer-norm + cast; linear + bias + cast; attention; linear; "
-               "bias + add + layer-norm + cast; linear + bias + gelu + cast; linear; bias + add + layer-norm; "
-               "gather + cast; linear + bias + gelu; layer-norm + cast; linear + bias + top-k; merge-top-k");
+  assert_steps(
+      &graph, bd_mesh_of(4, 3, 1), *state,
+      "gather + add + layer-norm + cast; linear + bias + cast; attention; gather + cast; linear; "
+      "gather + bias + add + layer-norm + cast; linear + bias + gelu + cast; linear; bias + add + layer-norm + cast; "
+      "linear + bias + gelu; layer-norm + cast; linear + bias + top-k; merge-top-k");
 }
 
 TEST(a_split_layer_reduces_twice_and_adds_its_biases_afterwards) {
   bd_graph graph = {0};
   build_masked_lm(&graph, BD_F32);
   assert_steps(&graph, bd_mesh_of(8, 5, 4), *state,
-               "gather; all-reduce; gather + add + layer-norm; linear + bias; attention; linear; all-reduce; "
-               "bias + add + layer-norm; linear + bias + gelu; linear; all-reduce; bias + add + layer-norm; "
-               "gather; linear + bias + gelu; layer-norm; linear + bias + top-k; all-gather; merge-top-k");
+               "gather; all-reduce; gather + add + layer-norm; linear + bias; attention; gather; linear; all-reduce; "
+               "gather + bias + add + layer-norm; linear + bias + gelu; linear; all-reduce; bias + add + layer-norm; "
+               "linear + bias + gelu; layer-norm; linear + bias + top-k; all-gather; merge-top-k");
 }
 
 static bd_value some_rows(bd_scope s) {
@@ -67,7 +71,7 @@ static bd_value some_rows(bd_scope s) {
 TEST(a_value_with_another_reader_is_not_fused_away) {
   bd_graph graph = {0};
   const bd_scope s = bd_root_scope(&graph, BD_F32);
-  const bd_value product = bd_dense(s, some_rows(s), bd_fixed(8), BD_B);
+  const bd_value product = bd_dense(s, some_rows(s), bd_fixed(8), BD_B, true);
   bd_result(s, bd_add(s, product, bd_activate(s, BD_RELU, product)));
   assert_steps(&graph, bd_mesh_of(1, 0, 1), *state, "gather; linear + bias; relu; add");
 }
@@ -83,7 +87,8 @@ TEST(a_bias_after_an_activation_stays_after_it) {
 TEST(readers_of_a_partial_value_share_one_reduce) {
   bd_graph graph = {0};
   const bd_scope s = bd_root_scope(&graph, BD_F32);
-  const bd_value partial = bd_gather(s, bd_vocabulary_table(s, &config), bd_input(s, "ids", bd_per(BD_TOKENS, 0)));
+  const bd_value partial =
+      bd_gather(s, bd_vocabulary_table(s, &config, "words"), bd_input(s, "ids", bd_per(BD_TOKENS, 0)));
   bd_result(s, bd_add(s, partial, bd_activate(s, BD_TANH, partial)));
   bd_result(s, partial);
   assert_steps(&graph, bd_mesh_of(2, 0, 2), *state, "gather; all-reduce; tanh; add");
@@ -137,7 +142,8 @@ TEST(activation_memory_does_not_grow_with_depth) {
     bd_program program;
     const bd_scope root = bd_root_scope(&graph, BD_BF16);
     const bd_batch_inputs batch = bd_declare_batch(root, 64);
-    bd_result(root, bd_bert(root, &deep, &batch).states);
+    const bd_architecture bert = bd_bert(&deep);
+    bd_result(root, bd_token_embeddings(root, &bert, &batch));
     assert_ok(bd_program_compile(&program, &graph, &mesh, &bounds, *state));
     bytes[i] = program.activation_bytes;
     bd_program_free(&program);
