@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/logits.h"
 #include "kernels/cuda/module.h"
 
 static bd_status attention(bd_cuda *cuda, const bd_call *call) {
@@ -19,11 +20,14 @@ static const struct {
     [BD_OP_CAST] = {.queue = bd_cuda_rowwise},
     [BD_OP_LAYER_NORM] = {.queue = bd_cuda_rowwise},
     [BD_OP_LINEAR] = {bd_cuda_linear, {.accepts = bd_cuda_accepts_linear, .prepare = bd_cuda_prepare_linear}},
+    [BD_OP_GATE] = {.queue = bd_cuda_rowwise},
+    [BD_OP_ROTARY] = {.queue = bd_cuda_rotary},
     [BD_OP_ATTENTION] = {.queue = attention},
     [BD_OP_POOL] = {.queue = bd_cuda_pool},
     [BD_OP_NORMALIZE] = {.queue = bd_cuda_normalize},
-    [BD_OP_TOP_K] = {bd_cuda_top_k, {.prepare = bd_cuda_prepare_top_k}},
+    [BD_OP_TOP_K] = {bd_cuda_top_k, {.prepare = bd_cuda_prepare_logits}},
     [BD_OP_MERGE_TOP_K] = {.queue = bd_cuda_merge_top_k},
+    [BD_OP_TERM_WEIGHTS] = {bd_cuda_term_weights, {.prepare = bd_cuda_prepare_logits}},
 };
 
 static bd_status run(bd_backend *backend, const bd_call *call) {

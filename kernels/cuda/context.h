@@ -61,6 +61,8 @@ bd_status bd_cuda_linear(bd_cuda *cuda, const bd_call *call);
 /* Here out[0] may be X, if there is no norm. */
 bd_status bd_cuda_rowwise(bd_cuda *cuda, const bd_call *call);
 
+bd_status bd_cuda_rotary(bd_cuda *cuda, const bd_call *call);
+
 bd_status bd_cuda_packed_attention(bd_cuda *cuda, const bd_call *call);
 bd_status bd_cuda_general_attention(bd_cuda *cuda, const bd_call *call);
 bool bd_cuda_fits_packed_attention(const bd_call *call);
@@ -68,8 +70,8 @@ bool bd_cuda_fits_packed_attention(const bd_call *call);
 bd_status bd_cuda_pool(bd_cuda *cuda, const bd_call *call);
 bd_status bd_cuda_normalize(bd_cuda *cuda, const bd_call *call);
 
-bd_status bd_cuda_prepare_top_k(bd_backend *backend, bd_call *call);
 bd_status bd_cuda_top_k(bd_cuda *cuda, const bd_call *call);
 bd_status bd_cuda_merge_top_k(bd_cuda *cuda, const bd_call *call);
+bd_status bd_cuda_term_weights(bd_cuda *cuda, const bd_call *call);
 
 BD_END_C

@@ -40,7 +40,7 @@ DEVICE float pool_column(bd_pooling mode, const T *column, int64_t stride, int f
 #pragma unroll 16
   for (int token = first; token < end; ++token) {
     const float value = at(token), weight = mode == BD_POOL_WEIGHTED_MEAN ? token + 1 : 1;
-    if (value > largest || value != value) largest = value;  // NOLINT(misc-redundant-expression): a NaN stays
+    largest = larger_or_nan(largest, value);
     total += weight * value;
     weights += weight;
   }

@@ -14,6 +14,11 @@ struct Largest {
   }
 };
 
+// fmaxf would hide a NaN.
+DEVICE float larger_or_nan(float a, float b) {
+  return b > a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
+}
+
 // Each run of `team` lanes, a power of two, gets its own result. The whole warp calls this.
 template <class V, class Combine>
 DEVICE V across_lanes(V value, Combine combine, int team = 32) {

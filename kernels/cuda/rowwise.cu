@@ -1,15 +1,17 @@
 // out = norm(activation(X[X_ROWS] + Y[Y_ROWS] + Z[Z_ROWS] + BIAS)) * GAMMA + BETA, for all the row-wise operations.
+// GATE is one of them here: its left half is X, and its right half multiplies the activation.
 //
 // Memory traffic sets the time. A team of threads holds a row in registers and reads it once, in 16-byte accesses:
 // 16 threads at width 384, a warp at 768, a block at 4096. Under a norm, a still wider row is read three times.
 // Widths that are no multiple of 8 move single values. Types are chosen at run time, by branches that all threads
 // take alike. The variance is taken about the mean, since E[x^2] - E[x]^2 cancels when the mean is large.
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/piece.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 namespace {
 
-constexpr int kThreads = 128, kPieces = 4, kWidePiece = 8;
+constexpr int kThreads = 128, kPieces = 4;
 
 struct Term {
   const void *data;
@@ -24,43 +26,18 @@ struct Output {
 };
 
 struct Rowwise {
-  Term terms[BD_TERMS];
+  Term terms[BD_TERMS], gate;
   Output outputs[BD_OUTPUTS];
   const float *bias, *gamma, *beta;
   int64_t rows;
-  int width, team_bits;
+  int width, term_stride, team_bits;
   bd_activation activation;
-  bool norm;
+  bool norm, rms;
   float epsilon;
 };
 
-// Consecutive values that move in as few accesses as they can.
-template <class T, int Size>
-struct alignas(Size == 1 ? sizeof(T) : 16) Piece {
-  // Whole words, since nvcc gives each member of an array of halves a register of its own.
-  using Word = std::conditional_t<Size == 1, T, uint32_t>;
-  Word words[Size == 1 ? 1 : Size * sizeof(T) / 4];
-
-  DEVICE float get(int i) const {
-    if constexpr (Size == 1)
-      return float(words[0]);
-    else if constexpr (sizeof(T) == 4)
-      return __uint_as_float(words[i]);
-    else
-      return unpack<T>(words[i / 2], i % 2);
-  }
-
-  DEVICE void set(const float (&values)[Size]) {
-#pragma unroll
-    for (int i = 0; i < int(BD_COUNT(words)); ++i) {
-      if constexpr (Size == 1)
-        words[i] = T(values[i]);
-      else if constexpr (sizeof(T) == 4)
-        words[i] = __float_as_uint(values[i]);
-      else
-        words[i] = pack<T>(values[2 * i], values[2 * i + 1]);
-    }
-  }
+struct Product {
+  DEVICE float operator()(float a, float b) const { return a * b; }
 };
 
 // A thread's part of a span of a row: kPieces pieces, a team's width apart. Those past `end` hold zeros.
@@ -107,14 +84,14 @@ struct Strip {
   }
 };
 
-template <int Size>
-DEVICE void add_term(Strip<Size> &strip, const Term &term, int64_t row, int width) {
+template <int Size, class Merge>
+DEVICE void merge_term(Strip<Size> &strip, const Term &term, int64_t row, int stride, Merge merge) {
   if (term.rows) row = term.rows[row] - term.first_row;
   if (row < 0 || row >= term.row_count) return;
   switch (term.dtype) {
-    case BD_F16: return strip.merge(static_cast<const half *>(term.data) + row * width, Sum());
-    case BD_BF16: return strip.merge(static_cast<const nv_bfloat16 *>(term.data) + row * width, Sum());
-    default: return strip.merge(static_cast<const float *>(term.data) + row * width, Sum());
+    case BD_F16: return strip.merge(static_cast<const half *>(term.data) + row * stride, merge);
+    case BD_BF16: return strip.merge(static_cast<const nv_bfloat16 *>(term.data) + row * stride, merge);
+    default: return strip.merge(static_cast<const float *>(term.data) + row * stride, merge);
   }
 }
 
@@ -138,6 +115,7 @@ DEVICE void activate(Strip<Size> &strip, bd_activation activation) {
       return strip.each([](float &x) { x *= 0.5F + 0.5F * tanhf(kRootTwoOverPi * (x + kCubic * x * x * x)); });
     case BD_RELU: return strip.each([](float &x) { x = x < 0 ? 0 : x; });  // fmaxf would hide a NaN
     case BD_TANH: return strip.each([](float &x) { x = tanhf(x); });
+    case BD_SILU: return strip.each([](float &x) { x *= fast_reciprocal(1 + fast_exp2(-float(M_LOG2E) * x)); });
   }
 }
 
@@ -149,9 +127,10 @@ DEVICE void evaluate(Strip<Size> &strip, const Rowwise &args, int64_t row) {
   if (!strip.has(0)) return;
 #pragma unroll 1
   for (const Term &term : args.terms)
-    if (term.data) add_term(strip, term, row, args.width);
+    if (term.data) merge_term(strip, term, row, args.term_stride, Sum());
   if (args.bias) strip.merge(args.bias, Sum());
   activate(strip, args.activation);
+  if (args.gate.data) merge_term(strip, args.gate, row, args.term_stride, Product());
 }
 
 template <int Size>
@@ -172,7 +151,7 @@ __global__ void __launch_bounds__(kThreads, 5) rowwise(const Rowwise __grid_cons
   strip.end = row < args.rows ? args.width : 0;  // A team with no row still takes part in the reductions.
 
   enum { kMean, kVariance, kResult };
-  const int first_pass = args.norm ? kMean : kResult;
+  const int first_pass = !args.norm ? kResult : args.rms ? kVariance : kMean;
   float mean = 0, scale = 1;
 #pragma unroll 1
   for (int pass = first_pass; pass <= kResult; ++pass) {
@@ -185,7 +164,7 @@ __global__ void __launch_bounds__(kThreads, 5) rowwise(const Rowwise __grid_cons
       if (pass == kVariance) strip.each([&](float x) { total += (x - mean) * (x - mean); });
       if (pass != kResult) continue;
       if (args.norm) strip.each([&](float &x) { x = (x - mean) * scale; });
-      if (args.gamma) strip.merge(args.gamma, [](float x, float gamma) { return x * gamma; });
+      if (args.gamma) strip.merge(args.gamma, Product());
       if (args.beta) strip.merge(args.beta, Sum());
 #pragma unroll 1
       for (const Output &output : args.outputs)
@@ -202,29 +181,29 @@ bd_status bd_cuda_rowwise(bd_cuda *cuda, const bd_call *call) {
   Rowwise args = {};
   args.rows = bd_cuda_rows(call->out);
   args.width = bd_cuda_width(call->out);
+  args.term_stride = bd_cuda_width(&call->in[BD_X]);
   args.activation = call->attributes.activation;
   args.norm = call->op == BD_OP_LAYER_NORM;
+  args.rms = call->attributes.rms;
   args.epsilon = call->attributes.epsilon;
 
-  bool wide = args.width % kWidePiece == 0;
-  const auto data = [&](const bd_tensor &tensor) {
-    void *address = bd_present(&tensor) ? tensor.data : nullptr;
-    wide &= bd_cuda_aligned(address);
-    return address;
-  };
+  PieceSize size(args.width);
   for (int t = 0; t < BD_TERMS; ++t) {
     const bd_tensor &term = call->in[bd_term(t)], &rows = call->in[bd_term(t) + 1];
-    args.terms[t] = {data(term), nullptr, 0, args.rows, term.dtype};
+    args.terms[t] = {size.admit(term), nullptr, 0, args.rows, term.dtype};
     if (bd_present(&rows))
-      args.terms[t] = {data(term), static_cast<int32_t *>(rows.data), term.origin[0], term.shape[0], term.dtype};
+      args.terms[t] = {size.admit(term), static_cast<int32_t *>(rows.data), term.origin[0], term.shape[0], term.dtype};
   }
-  for (int o = 0; o < BD_OUTPUTS; ++o) args.outputs[o] = {data(call->out[o]), call->out[o].dtype};
-  args.bias = static_cast<float *>(data(call->in[BD_BIAS]));
-  args.gamma = static_cast<float *>(data(call->in[BD_GAMMA]));
-  args.beta = static_cast<float *>(data(call->in[BD_BETA]));
+  if (call->op == BD_OP_GATE) {
+    args.gate = args.terms[0];
+    args.gate.data = static_cast<const char *>(args.gate.data) + args.width * bd_dtype_size(args.gate.dtype);
+  }
+  for (int o = 0; o < BD_OUTPUTS; ++o) args.outputs[o] = {size.admit(call->out[o]), call->out[o].dtype};
+  args.bias = size.admit<float>(call->in[BD_BIAS]);
+  args.gamma = size.admit<float>(call->in[BD_GAMMA]);
+  args.beta = size.admit<float>(call->in[BD_BETA]);
 
-  const int per_thread = kPieces * (wide ? kWidePiece : 1);
-  while (per_thread << args.team_bits < args.width && 1 << args.team_bits < kThreads) ++args.team_bits;
+  args.team_bits = size.team_bits(kPieces, kThreads);
   const Grid grid = {dim3(bd_ceil_div(args.rows << args.team_bits, kThreads)), kThreads};
-  return launch(cuda, "start a row-wise kernel", wide ? rowwise<kWidePiece> : rowwise<1>, grid, args);
+  return launch(cuda, "start a row-wise kernel", size.wide() ? rowwise<kWidePiece> : rowwise<1>, grid, args);
 }

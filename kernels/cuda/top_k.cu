@@ -1,12 +1,12 @@
 // TOP_K and MERGE_TOP_K, with a block for each row. Logits exist for one chunk of the vocabulary at a time, and each
 // chunk is folded into the row's candidates.
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/logits.h"
 #include "kernels/cuda/reduce.cuh"
 
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int64_t kChunkTokens = 4096, kChunkRows = 1024;  // 16 MB of logits, which stay in the L2 cache
 
 // A logit and its token, as a number that is larger for the better candidate. No candidate's is kNone.
 using Rank = unsigned long long;
@@ -112,64 +112,25 @@ __global__ void __launch_bounds__(kThreads) merge_shards(const Merge __grid_cons
   }
 }
 
-// Folds in the share's tokens `tokens`, for the rows `rows`, whose logits start at `logits`.
-bd_status fold(bd_cuda *cuda, const bd_call *call, const void *logits, bd_dtype dtype, int64_t stride, bd_range rows,
-               bd_range tokens) {
-  const bd_tensor &weight = call->in[BD_WEIGHT], &bias = call->in[BD_BIAS];
+bd_status fold(bd_cuda *cuda, const bd_call *call, const bd_cuda_logits *chunk) {
   Chunk args = {};
-  args.logits = logits;
-  args.stride = stride;
-  args.bias = bd_present(&bias) ? static_cast<float *>(bias.data) + tokens.begin : nullptr;
+  args.logits = chunk->data;
+  args.stride = chunk->stride;
+  args.bias = chunk->bias;
   args.k = call->attributes.k;
   args.width = bd_candidates_width(args.k);
-  args.candidates = static_cast<float *>(call->out[0].data) + rows.begin * args.width;
-  args.tokens = tokens.count;
-  args.first_token = (bd_present(&weight) ? weight.origin[0] : call->in[BD_X].origin[1]) + tokens.begin;
-  args.kept = bd_min(args.k, tokens.begin);
-  return with_type(dtype, [&](auto type) {
-    return launch(cuda, "start a top-k", fold_chunk<decltype(type)>, {dim3(rows.count), kThreads}, args);
+  args.candidates = static_cast<float *>(call->out[0].data) + chunk->rows.begin * args.width;
+  args.tokens = chunk->tokens.count;
+  args.first_token = chunk->first_own_token + chunk->tokens.begin;
+  args.kept = bd_min(args.k, chunk->tokens.begin);
+  return with_type(chunk->dtype, [&](auto type) {
+    return launch(cuda, "start a top-k", fold_chunk<decltype(type)>, {dim3(chunk->rows.count), kThreads}, args);
   });
-}
-
-// Rows of logits start on 16 bytes, however uneven the share.
-int64_t logit_stride(const bd_tensor &weight) { return bd_round_up(bd_min(weight.shape[0], kChunkTokens), 4); }
-
-const void *row_of(const bd_tensor &matrix, int64_t row) {
-  return static_cast<const char *>(matrix.data) + row * matrix.shape[1] * bd_dtype_size(matrix.dtype);
 }
 
 }  // namespace
 
-bd_status bd_cuda_prepare_top_k(bd_backend * /*backend*/, bd_call *call) {
-  const bd_tensor &x = call->in[BD_X], &weight = call->in[BD_WEIGHT];
-  if (bd_present(&weight))
-    call->workspace_bytes = bd_min(x.shape[0], kChunkRows) * logit_stride(weight) * sizeof(float);
-  return BD_OK;
-}
-
-bd_status bd_cuda_top_k(bd_cuda *cuda, const bd_call *call) {
-  const bd_tensor &x = call->in[BD_X], &weight = call->in[BD_WEIGHT];
-  if (!bd_present(&weight)) return fold(cuda, call, x.data, x.dtype, x.shape[1], {0, x.shape[0]}, {0, x.shape[1]});
-
-  bd_cuda_product product = {};
-  product.out = call->workspace;
-  product.dtype = x.dtype;
-  product.out_dtype = BD_F32;
-  product.inner = x.shape[1];
-  product.out_stride = logit_stride(weight);
-  for (int64_t row = 0; row < x.shape[0]; row += kChunkRows) {
-    for (int64_t token = 0; token < weight.shape[0]; token += kChunkTokens) {
-      product.x = row_of(x, row);
-      product.rows = bd_min(x.shape[0] - row, kChunkRows);
-      product.weight = row_of(weight, token);
-      product.columns = bd_min(weight.shape[0] - token, kChunkTokens);
-      BD_CHECK(bd_cuda_multiply(cuda, &product));
-      BD_CHECK(
-          fold(cuda, call, product.out, BD_F32, product.out_stride, {row, product.rows}, {token, product.columns}));
-    }
-  }
-  return BD_OK;
-}
+bd_status bd_cuda_top_k(bd_cuda *cuda, const bd_call *call) { return bd_cuda_fold_logits(cuda, call, fold); }
 
 bd_status bd_cuda_merge_top_k(bd_cuda *cuda, const bd_call *call) {
   const bd_tensor &x = call->in[BD_X];

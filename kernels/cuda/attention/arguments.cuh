@@ -2,17 +2,49 @@
 #pragma once
 
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/ptx.cuh"
 
 struct AttentionArguments {
-  const void *qkv;  // [tokens, 3, heads, head_size]
+  const void *qkv;  // [tokens, heads + 2 * heads / group, head_size]
   void *out;        // [tokens, heads, head_size]
   const bd_attention_item *items;
   int item_count, heads, head_size;
   float score_scale;
+
+  int group, key_width, stride;  // A token has `stride` values in qkv, and `key_width` of them are keys.
+  int farthest;                  // No key is further from its query.
+  int reach_back, reach_ahead;   // at most `farthest`
+  const float *bias;             // NULL or [heads, 2 * farthest + 1]
+
+  bool plain() const { return group == 1 && reach_back == farthest && reach_ahead == farthest && !bias; }
+
+  // A distance is the key's position minus the query's.
+  DEVICE bool reaches(int distance) const { return distance >= -reach_back && distance <= reach_ahead; }
+  DEVICE const float *bias_by_distance(int head) const { return bias + head * (2 * farthest + 1) + farthest; }
+
+  // The keys that a run of queries reaches.
+  DEVICE int end_of_reach(int first_query, int count, int length) const {
+    return min(length, first_query + count + reach_ahead);
+  }
+  DEVICE int start_of_reach(int first_query) const { return max(0, first_query - reach_back); }
 };
 
 inline AttentionArguments attention_arguments(const bd_cuda *cuda, const bd_call *call) {
-  const int head_size = call->attributes.head_size, heads = bd_cuda_width(call->out) / head_size;
-  return {call->in[BD_X].data, call->out[0].data,           cuda->work.on_device, cuda->work.count, heads,
-          head_size,           call->attributes.score_scale};
+  const bd_attributes &attributes = call->attributes;
+  AttentionArguments args = {};
+  args.qkv = call->in[BD_X].data;
+  args.out = call->out[0].data;
+  args.items = cuda->work.on_device;
+  args.item_count = cuda->work.count;
+  args.heads = bd_cuda_width(call->out) / attributes.head_size;
+  args.head_size = attributes.head_size;
+  args.score_scale = attributes.score_scale;
+  args.group = attributes.group;
+  args.key_width = bd_cuda_width(call->out) / attributes.group;
+  args.stride = bd_cuda_width(&call->in[BD_X]);
+  args.farthest = attributes.longest - 1;
+  args.reach_back = bd_min(attributes.reach_back, args.farthest);
+  args.reach_ahead = bd_min(attributes.reach_ahead, args.farthest);
+  if (bd_present(&call->in[BD_BIAS])) args.bias = static_cast<float *>(call->in[BD_BIAS].data);
+  return args;
 }

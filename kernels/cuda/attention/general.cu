@@ -1,8 +1,10 @@
 // Attention in fp32 arithmetic, for any type and head size.
 //
-// A block takes one tile of the work list for one head, and each warp four of its queries. Keys come 32 at a time:
-// a lane scores one key, and then sums the values of its own columns under a running softmax. Beyond 128 columns a
-// head takes several blocks, each of which computes the scores again.
+// A block takes one tile of the work list for one head, and each warp four of its queries. The keys within the tile's
+// reach come 32 at a time: a lane scores one key, and then sums the values of its own columns under a running
+// softmax. Beyond 128 columns a head takes several blocks, each of which computes the scores again.
+#include <cfloat>
+
 #include "kernels/cuda/attention/arguments.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -43,27 +45,35 @@ DEVICE void score(float (&scores)[kOwnQueries], const Head<T> &queries, int firs
   }
 }
 
+DEVICE float logit_of(const AttentionArguments &args, float score, int query, int key, int length) {
+  if (query >= length || key >= length || !args.reaches(key - query)) return -INFINITY;
+  return score * args.score_scale + (args.bias ? args.bias_by_distance(blockIdx.y)[key - query] : 0);
+}
+
 template <class T>
 __global__ void __launch_bounds__(32 * kWarps) general_attention(const AttentionArguments __grid_constant__ args) {
   const bd_attention_tile job = args.items[blockIdx.x / BD_ATTENTION_SLOTS].tiles[blockIdx.x % BD_ATTENTION_SLOTS];
   if (job.first_query >= job.length) return;
   const int warp = threadIdx.x / 32, lane = lane_id(), first_column = blockIdx.z * kColumns + lane;
   const int64_t width = args.heads * args.head_size, head_start = blockIdx.y * args.head_size;
-  const auto part = [&](int index) {
-    const T *first = static_cast<const T *>(args.qkv) + (int64_t(job.first_token) * 3 + index) * width + head_start;
-    return Head<T>{first, 3 * width, job.length, args.head_size};
+  const int64_t key_start = width + blockIdx.y / args.group * args.head_size;
+  const auto head_at = [&](int64_t column) {
+    const T *first = static_cast<const T *>(args.qkv) + int64_t(job.first_token) * args.stride + column;
+    return Head<T>{first, args.stride, job.length, args.head_size};
   };
-  const Head<T> queries = part(0), keys = part(1), values = part(2);
+  const Head<T> queries = head_at(head_start), keys = head_at(key_start), values = head_at(key_start + args.key_width);
+  const int own_query = job.first_query + warp * kOwnQueries;
+  const int end_key = args.end_of_reach(job.first_query, kQueries, job.length);
 
   __shared__ float weights[kWarps][32][kOwnQueries];
   float shift[kOwnQueries], lane_total[kOwnQueries] = {}, out[kOwnQueries][kOwnColumns] = {};
-  for (float &value : shift) value = -INFINITY;
-  for (int first_key = 0; first_key < job.length; first_key += 32) {
+  for (float &value : shift) value = -FLT_MAX;  // Finite, since a step may hold no key that a query reaches.
+  for (int first_key = args.start_of_reach(job.first_query); first_key < end_key; first_key += 32) {
     float scores[kOwnQueries] = {};
     score(scores, queries, job.first_query, keys, first_key);
 #pragma unroll
     for (int q = 0; q < kOwnQueries; ++q) {
-      const float logit = first_key + lane < job.length ? scores[q] * args.score_scale : -INFINITY;
+      const float logit = logit_of(args, scores[q], own_query + q, first_key + lane, job.length);
       const float raised = fmaxf(shift[q], across_lanes(logit, Largest()));
       const float factor = expf(shift[q] - raised), weight = expf(logit - raised);
       shift[q] = raised;
@@ -72,7 +82,7 @@ __global__ void __launch_bounds__(32 * kWarps) general_attention(const Attention
       for (float &value : out[q]) value *= factor;
     }
     __syncwarp();
-    const int key_count = min(32, job.length - first_key);
+    const int key_count = min(32, end_key - first_key);
 #pragma unroll
     for (int c = 0; c < kOwnColumns; ++c) {
       if (first_column + 32 * c >= args.head_size) continue;
@@ -88,7 +98,7 @@ __global__ void __launch_bounds__(32 * kWarps) general_attention(const Attention
 #pragma unroll
   for (int q = 0; q < kOwnQueries; ++q) {
     const float total = across_lanes(lane_total[q], Sum());
-    const int query = job.first_query + warp * kOwnQueries + q;
+    const int query = own_query + q;
     T *row = static_cast<T *>(args.out) + (job.first_token + query) * width + head_start;
 #pragma unroll
     for (int c = 0; c < kOwnColumns; ++c)

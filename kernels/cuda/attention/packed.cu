@@ -1,4 +1,4 @@
-// Attention on the tensor cores, for fp16 and bf16 with heads of 32 or 64. kernel.cuh is the place to start reading.
+// Attention on the tensor cores, for fp16 and bf16 with heads of 32, 64 or 128. Start reading at kernel.cuh.
 // A sequence's output is the same bit for bit whatever else is in the batch, NaN and infinity included.
 #include <algorithm>
 
@@ -7,18 +7,20 @@
 
 namespace {
 
-template <class T, int HeadDim>
-__global__ void __launch_bounds__(kThreads, 2) packed_attention(const AttentionArguments __grid_constant__ args) {
+template <class T, int HeadDim, bool Plain>
+__global__ void __launch_bounds__(kThreads, HeadDim > 64 ? 1 : 2)
+    packed_attention(const AttentionArguments __grid_constant__ args) {
   // The compiler knows that shuffled values are uniform, and does not recompute them at each use.
   const uint32_t base = from_lane(dynamic_shared(), 0);
-  AttentionWarp<T, HeadDim>{args, base, from_lane(threadIdx.x / 32, 0)}.run();
+  const int slot = from_lane(threadIdx.x / 32, 0), key_head = Plain ? 0 : from_lane(blockIdx.x / args.group, 0);
+  AttentionWarp<T, HeadDim, Plain>{args, base, slot, key_head}.run();
 }
 
 // As many blocks as are resident at once.
-template <class T, int HeadDim>
+template <class T, int HeadDim, bool Plain>
 bd_status launch_resident(const bd_cuda *cuda, const AttentionArguments &args) {
-  constexpr int kSharedBytes = AttentionWarp<T, HeadDim>::kSharedBytes;
-  const auto kernel = packed_attention<T, HeadDim>;
+  constexpr int kSharedBytes = AttentionWarp<T, HeadDim, Plain>::kSharedBytes;
+  const auto kernel = packed_attention<T, HeadDim, Plain>;
   const auto *function = reinterpret_cast<const void *>(kernel);
   BD_CHECK(bd_cuda_status(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes),
                           "give attention its shared memory"));
@@ -31,15 +33,18 @@ bd_status launch_resident(const bd_cuda *cuda, const AttentionArguments &args) {
 
 template <class T>
 bd_status launch_for_type(const bd_cuda *cuda, const AttentionArguments &args) {
-  return args.head_size == 32 ? launch_resident<T, 32>(cuda, args) : launch_resident<T, 64>(cuda, args);
+  if (args.head_size == 128) return launch_resident<T, 128, false>(cuda, args);
+  if (args.head_size == 64)
+    return (args.plain() ? launch_resident<T, 64, true> : launch_resident<T, 64, false>)(cuda, args);
+  return (args.plain() ? launch_resident<T, 32, true> : launch_resident<T, 32, false>)(cuda, args);
 }
 
 }  // namespace
 
 bool bd_cuda_fits_packed_attention(const bd_call *call) {
-  const bd_attributes &attributes = call->attributes;
-  return call->in[BD_X].dtype != BD_F32 && (attributes.head_size == 32 || attributes.head_size == 64) &&
-         attributes.score_scale > 0 && bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
+  const int size = call->attributes.head_size;
+  return call->in[BD_X].dtype != BD_F32 && (size == 32 || size == 64 || size == 128) &&
+         call->attributes.score_scale > 0 && bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
 }
 
 bd_status bd_cuda_packed_attention(bd_cuda *cuda, const bd_call *call) {

@@ -2,7 +2,38 @@
 // lane / 4 (elements 0, 1) and lane / 4 + 8 (elements 2, 3), columns 2 * (lane % 4) and the next.
 #pragma once
 
-#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/attention/arguments.cuh"
+
+// scores += factor * term_at(lane's part, constant part), the two parts of column - row
+template <int Blocks, class TermAt>
+DEVICE void add_by_diagonal(float (&scores)[Blocks][4], float factor, TermAt term_at) {
+#pragma unroll
+  for (int n = -1; n < Blocks; ++n) {
+#pragma unroll
+    for (int e = 0; e < 2; ++e) {
+      // Eight rows down and eight columns on is the same diagonal.
+      const float term = term_at(lane_id() % 4 * 2 - lane_id() / 4, 8 * n + e);
+      if (n >= 0) scores[n][e] = fmaf(term, factor, scores[n][e]);
+      if (n + 1 < Blocks) scores[n + 1][2 + e] = fmaf(term, factor, scores[n + 1][2 + e]);
+    }
+  }
+}
+
+// Adds head blockIdx.x's bias and hides the keys out of reach. `corner` is the distance of column 0 from row 0.
+template <int Blocks>
+DEVICE void apply_distances(float (&scores)[Blocks][4], const AttentionArguments &args, int corner) {
+  const float *bias = args.bias_by_distance(blockIdx.x);
+  const float unscale = fast_reciprocal(args.score_scale);
+  if (!args.reaches(corner - 15) || !args.reaches(corner + 8 * Blocks - 1)) {
+    add_by_diagonal(scores, unscale, [&](int of_lane, int constant) {
+      const int distance = corner + of_lane + constant;
+      return !args.reaches(distance) ? -INFINITY : args.bias ? __ldg(bias + distance) : 0;
+    });
+  } else if (args.bias) {
+    add_by_diagonal(scores, unscale,
+                    [&](int of_lane, int constant) { return __ldg(bias + (corner + of_lane) + constant); });
+  }
+}
 
 // Hides the columns from `keys` on, which all lie in the last 16.
 template <int Blocks>
@@ -73,5 +104,5 @@ class RunningSoftmax {
   }
 
   float lane_total[2] = {};           // of this lane's weights in each of its rows
-  float shift[2] = {-1e30f, -1e30f};  // subtracted from each row's base-2 logits
+  float shift[2] = {-1e30f, -1e30f};  // subtracted from each row's base-2 logits; finite, as a step may hide them all
 };

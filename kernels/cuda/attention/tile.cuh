@@ -15,7 +15,8 @@ struct Tile {
 
   // Free of bank conflicts for ldmatrix, and the same as wgmma's 128-byte or 64-byte swizzle.
   static DEVICE uint32_t offset(int row, int chunk) {
-    return row * kRowBytes + (chunk ^ ((row * kRowBytes >> 7) & (kRowChunks - 1))) * 16;
+    constexpr int kSpan = kRowBytes < 128 ? kRowBytes : 128;
+    return row * kRowBytes + (chunk ^ ((row * kSpan >> 7) & (kSpan / 16 - 1))) * 16;
   }
 
   // Moves an address from columns 0-15 to columns 16 * step and up.

@@ -6,6 +6,7 @@
 template <class T, int HeadDim>
 struct WarpProducts {
   using Layout = Tile<T, HeadDim>;
+  static constexpr int kQueries = kTileRows;
 
   // scores = queries * keys^T, over KeyTiles consecutive tiles
   template <int KeyTiles>

@@ -8,6 +8,7 @@
 template <class T, int HeadDim>
 struct WarpgroupProducts {
   using Layout = Tile<T, HeadDim>;
+  static constexpr int kQueries = 4 * kTileRows;
 
   // Address and stride count 16 bytes. A row is one swizzle span wide, so the only stride in use
   // is that between groups of 8 rows, for queries, keys and values alike.

@@ -22,6 +22,7 @@
 #define __shared__ static  // One block runs at a time.
 #define DEVICE inline
 
+using std::max;
 using std::min;
 constexpr unsigned kAllLanes = 0xffffffff;
 
@@ -43,6 +44,7 @@ V __ldg(const V *from) {
 }
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
+inline void atomicMax(unsigned *at, unsigned value) { *at = max(*at, value); }
 inline int from_lane(int value, int lane) { return exchange(value)[lane]; }
 inline float fast_reciprocal(float x) { return 1 / x; }
 inline float fast_exp2(float x) { return exp2f(x); }
