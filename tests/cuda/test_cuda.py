@@ -1,6 +1,7 @@
 """The CUDA back end against the reference: on the emulator, and on a real GPU where there is one."""
 
 import functools
+import itertools
 import math
 import random
 import re
@@ -15,8 +16,9 @@ HAS_GPU = (BUILD / "libbert_dist_cuda.so").exists() and any(Path("/dev").glob("n
 
 needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="built without CUDA's headers")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU, or a build without CUDA")
-each_tp = pytest.mark.parametrize("tp", [1, 2, 3, 4])
-each_dtype = pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
+
+TPS = [1, 2, 3, 4]
+DTYPES = ["fp32", "fp16", "bf16"]
 
 # Relative. A logit's rounding error is its probability's relative error.
 SCORE_TOLERANCE = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 5e-2}
@@ -30,13 +32,22 @@ def emulated(*capabilities, **more):
     } | more
 
 
-each_machine = pytest.mark.parametrize(
-    ("env", "model"),
-    [
-        pytest.param(emulated(90, 80), "random:tiny", id="emulated", marks=needs_emulator),
-        pytest.param({}, "random:tiny", id="gpu-tiny", marks=needs_gpu),
-        pytest.param({}, "random:mini", id="gpu-mini", marks=needs_gpu),
-    ],
+def on_the_emulator(*values):
+    name = "-".join(map(str, ("emulated", *values)))
+    return pytest.param(emulated(90, 80), "random:tiny", *values, id=name, marks=needs_emulator)
+
+
+def on_a_gpu(model, *values):
+    return pytest.param({}, f"random:{model}", *values, id="-".join(map(str, ("gpu", model, *values))), marks=needs_gpu)
+
+
+each_machine = pytest.mark.parametrize(("env", "model"), [on_the_emulator(), on_a_gpu("tiny"), on_a_gpu("mini")])
+
+# A GPU takes every combination. The emulator is slow, and takes each tp and each dtype at least once.
+each_setting = pytest.mark.parametrize(
+    ("env", "model", "tp", "dtype"),
+    [on_the_emulator(*row) for row in [(1, "fp16"), (2, "bf16"), (3, "fp32"), (4, "fp16")]]
+    + [on_a_gpu(*row) for row in itertools.product(["tiny", "mini"], TPS, DTYPES)],
 )
 
 
@@ -67,20 +78,37 @@ def assert_same_rankings(got, want, dtype):
             assert [token["score"] for token in best] == close([scores[token["token_id"]] for token in best])
 
 
-def assert_doctor_passes(tp, **settings):
-    report = run("doctor", "--device", "cuda", "--tp", tp, ranks=tp, **settings).stdout
-    assert re.search(r"^[1-9]\d* checks passed and 0 failed", report, re.MULTILINE), report
-    assert ("NCCL" in report) == (tp > 1)
+def assert_doctor_passes(tp, *options, **settings):
+    result = run("doctor", "--device", "cuda", "--tp", tp, *options, ranks=tp, **settings)
+    assert re.search(r"^[1-9]\d* checks passed and 0 failed", result.stdout, re.MULTILINE), result.stdout
+    assert ("NCCL" in result.stdout) == (tp > 1)
+    return result
 
 
+# As under `srun --gpus-per-task=1`.
+OWN_GPU_ONLY = ("sh", "-c", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0" "$@"')
+
+
+# The first two rows check every dtype, with wgmma and with mma.sync. `cards` has each rank's choice.
 @needs_emulator
-@pytest.mark.parametrize(("tp", "cards"), [(1, [90]), (1, [80]), (2, [90, 80]), (3, [86]), (4, [80, 90])])
-def test_doctor_on_the_emulator(tp, cards):
-    assert_doctor_passes(tp, env=emulated(*cards))
+@pytest.mark.parametrize(
+    ("env", "prefix", "dtype", "cards", "notice"),
+    [
+        pytest.param(emulated(90), (), None, [0], None, id="one rank"),
+        pytest.param(emulated(75, 80, 86, 80), (), None, [1, 2], None, id="a card each, past an old one"),
+        pytest.param(emulated(80, 80), OWN_GPU_ONLY, "fp32", [0, 1], None, id="each sees only a device 0"),
+        pytest.param(emulated(90), (), "bf16", [0, 0, 0], "3 ranks share 1 GPU", id="one card"),
+        pytest.param(emulated(80, 90, 80), (), "fp16", [0, 1, 2, 0], "4 ranks share 3 GPUs", id="too few cards"),
+    ],
+)
+def test_doctor_on_the_emulator(env, prefix, dtype, cards, notice):
+    result = assert_doctor_passes(len(cards), *(("--dtype", dtype) if dtype else ()), prefix=prefix, env=env)
+    assert re.findall(r"Emulated GPU (\d)", result.stdout) == [str(card) for card in cards]
+    assert re.findall(r"(\d+ ranks share \d+ GPUs?), which is slow", result.stderr) == ([notice] if notice else [])
 
 
 @needs_gpu
-@each_tp
+@pytest.mark.parametrize("tp", TPS)
 def test_doctor_on_a_gpu(tp):
     assert_doctor_passes(tp)
 
@@ -95,9 +123,7 @@ def test_doctor_under_compute_sanitizer(tool, tp):
     assert_doctor_passes(tp, prefix=prefix, env={"BERT_DIST_NCCL_TIMEOUT": "900"}, timeout=1800)
 
 
-@each_machine
-@each_tp
-@each_dtype
+@each_setting
 def test_embed(env, model, tp, dtype):
     want = [row["embedding"] for row in reference(*EMBED, "--model", model)]
     got = rows(*EMBED, "--model", model, "--device", "cuda", "--tp", tp, "--dtype", dtype, ranks=tp, env=env)
@@ -110,9 +136,7 @@ def test_embed(env, model, tp, dtype):
         assert sum(cosines) / len(cosines) >= 0.9999
 
 
-@each_machine
-@each_tp
-@each_dtype
+@each_setting
 def test_fill_mask(env, model, tp, dtype):
     got = rows(*FILL_MASK, "--model", model, "--device", "cuda", "--tp", tp, "--dtype", dtype, ranks=tp, env=env)
     assert_same_rankings(got, reference(*FILL_MASK, "--model", model, "--top-k", 50), dtype)
@@ -132,26 +156,7 @@ def test_results_repeat_bit_for_bit(env, model):
     assert first == second
 
 
-# As under `srun --gpus-per-task=1`.
-OWN_GPU_ONLY = ("sh", "-c", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0" "$@"')
 ONE_ROW = ("embed", "--model", "random:tiny", "--quiet", "--text", "a")
-
-
-@needs_emulator
-@pytest.mark.parametrize(
-    ("env", "prefix", "cards", "notice"),
-    [
-        pytest.param(emulated(80, 80, 80), (), [0, 1], None, id="a card each"),
-        pytest.param(emulated(80), (), [0, 0], "2 ranks share 1 GPU", id="one card"),
-        pytest.param(emulated(80, 80), (), [0, 1, 0], "3 ranks share 2 GPUs", id="too few cards"),
-        pytest.param(emulated(75, 80, 80), (), [1, 2], None, id="an old card among them"),
-        pytest.param(emulated(80, 80), OWN_GPU_ONLY, [0, 1], None, id="each sees only a device 0"),
-    ],
-)
-def test_choice_of_gpu(env, prefix, cards, notice):
-    result = run("doctor", "--tp", len(cards), "--dtype", "fp32", ranks=len(cards), prefix=prefix, env=env)
-    assert re.findall(r"Emulated GPU (\d)", result.stdout) == [str(card) for card in cards]
-    assert re.findall(r"(\d+ ranks share \d+ GPUs?), which is slow", result.stderr) == ([notice] if notice else [])
 
 
 @needs_emulator
@@ -187,7 +192,9 @@ SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
         pytest.param(fault("lost-peer"), (), "rank . on .*Connection closed", id="lost peer"),
         pytest.param(fault("silent-peer", **SOON), (), "waited 2 s for the other ranks", id="silence, stuck abort"),
         pytest.param(emulated(80, BERT_DIST_NCCL_TIMEOUT="soon"), (), 'TIMEOUT is "soon"', id="bad timeout"),
-        pytest.param(emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "invalid ELF header; --device cpu", id="bad module"),
+        pytest.param(
+            emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "invalid ELF header; --device cpu", id="bad module"
+        ),
         pytest.param(emulated(80, CUDA_VISIBLE_DEVICES=""), (), "no GPU is visible", id="hidden cards"),
     ],
 )
