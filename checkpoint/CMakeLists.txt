@@ -1,6 +1,7 @@
 find_package(CURL 7.85 REQUIRED)
 
 add_library(bd_checkpoint STATIC
-  architecture.c checkpoint.c classifier.c description.c folder.c names.c random_model.c safetensors.c sentence_model.c
+  architecture.c checkpoint.c classifier.c description.c folder.c names.c random_model.c sentence_model.c
+  pickle.c safetensors.c tensor_file.c torch_file.c zip.c
   hub.c hub_cache.c hub_client.c hub_settings.c)
 target_link_libraries(bd_checkpoint PUBLIC bd_text bd_base PRIVATE CURL::libcurl)

@@ -7,7 +7,6 @@
 #include "checkpoint/description.h"
 #include "checkpoint/names.h"
 #include "checkpoint/random_model.h"
-#include "checkpoint/safetensors.h"
 
 typedef struct {
   const char *name; /* the present spelling */
@@ -18,7 +17,7 @@ typedef struct bd_checkpoint_private {
   bd_arena arena;
   const char *source;
   bool is_random;
-  bd_safetensors *files;
+  bd_tensor_file *files;
   size_t file_count;
   named_tensor *tensors; /* sorted by name */
   size_t tensor_count;
@@ -33,12 +32,12 @@ static bd_status open_weights(store *s, bd_family family, const bd_weight_file *
   for (const bd_weight_file *listed = list; listed; listed = listed->next) files++;
   BD_CHECK(BD_NEW(&s->arena, s->files, files));
   for (const bd_weight_file *listed = list; listed; listed = listed->next) {
-    BD_CHECK(bd_safetensors_open(&s->arena, listed->path, &s->files[s->file_count]));
+    BD_CHECK(bd_tensor_file_open(&s->arena, listed->path, listed->list, &s->files[s->file_count]));
     tensors += s->files[s->file_count++].count;
   }
 
   BD_CHECK(BD_NEW(&s->arena, s->tensors, tensors));
-  const bd_safetensors *file = s->files;
+  const bd_tensor_file *file = s->files;
   for (const bd_weight_file *listed = list; listed; listed = listed->next, file++) {
     for (size_t t = 0; t < file->count; t++) {
       named_tensor *tensor = &s->tensors[s->tensor_count++];
@@ -95,7 +94,7 @@ done:
 void bd_checkpoint_close(bd_checkpoint *checkpoint) {
   if (!checkpoint) return;
   store *s = checkpoint->private;
-  for (size_t f = 0; f < s->file_count; f++) bd_safetensors_close(&s->files[f]);
+  for (size_t f = 0; f < s->file_count; f++) bd_tensor_file_close(&s->files[f]);
   bd_arena_free(&s->arena);
   bd_tokenizer_close(checkpoint->tokenizer);
   free(checkpoint);
@@ -144,5 +143,5 @@ bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, 
   const named_tensor *tensor = find(checkpoint, name);
   if (!tensor) return bd_fail(BD_ERR_MODEL, "%s has no tensor %s", s->source, name);
   BD_CHECK(check_unique(s, tensor));
-  return bd_safetensors_read(tensor->stored, &block, dtype, out);
+  return bd_stored_read(tensor->stored, &block, dtype, out);
 }

@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "checkpoint/architecture.h"
 #include "checkpoint/classifier.h"
+#include "checkpoint/safetensors.h"
 #include "checkpoint/sentence_model.h"
+#include "checkpoint/torch_file.h"
 
 static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, bd_config *c) {
   const char *part = model->encoder_part;
@@ -59,17 +61,17 @@ static bd_status find_tokenizer(const bd_folder *folder, const char *part, int *
   return s.status;
 }
 
-static bd_status add_weight_file(bd_arena *arena, const char *path, const char *prefix, const bd_weight_file **list) {
+static bd_status add_weight_file(bd_arena *arena, const char *path, bd_weight_file kind, const bd_weight_file **list) {
   for (const bd_weight_file *file = *list; file; file = file->next)
-    if (strcmp(file->path, path) == 0 && strcmp(file->prefix, prefix) == 0) return BD_OK;
+    if (strcmp(file->path, path) == 0 && strcmp(file->prefix, kind.prefix) == 0) return BD_OK;
   bd_weight_file *file;
   BD_CHECK(BD_NEW(arena, file, 1));
-  *file = (bd_weight_file){path, prefix, *list};
+  *file = (bd_weight_file){path, kind.prefix, kind.list, *list};
   *list = file;
   return BD_OK;
 }
 
-static bd_status find_shards(const bd_folder *folder, const char *part, const char *prefix, const char *index_path,
+static bd_status find_shards(const bd_folder *folder, const char *part, bd_weight_file kind, const char *index_path,
                              const bd_weight_file **list) {
   bd_settings index;
   BD_CHECK(bd_settings_read(folder->arena, index_path, &index));
@@ -81,46 +83,33 @@ static bd_status find_shards(const bd_folder *folder, const char *part, const ch
     BD_CHECK(index.status);
     BD_CHECK(bd_folder_find(folder, part, shard, &path));
     if (!path) return bd_fail(BD_ERR_MODEL, "%s lists the shard %s, which is missing", index_path, shard);
-    BD_CHECK(add_weight_file(folder->arena, path, prefix, list));
+    BD_CHECK(add_weight_file(folder->arena, path, kind, list));
   }
   return index.status;
 }
 
-static bd_status explain_missing_weights(const bd_folder *folder, const char *part) {
-  /* It keeps every tensor under its name, so it serves for an encoder with any head and for a Dense module. */
-  static const char convert[] =
-      "python -c \"import glob, torch, safetensors.torch as s; s.save_file({k: v.contiguous().clone() "
-      "for f in glob.glob('pytorch_model*.bin') for k, v in torch.load(f, 'cpu', weights_only=True).items()}, "
-      "'model.safetensors', {'format': 'pt'})\"";
-  if (folder->fetch)
-    return bd_fail(BD_ERR_MODEL,
-                   "%s has no %smodel.safetensors. If it has %spytorch_model.bin, copy the model to a folder with "
-                   "`hf download --local-dir`, use that folder, and first run this beside the file: %s",
-                   folder->name, part, part, convert);
-  static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
-  for (size_t i = 0; i < BD_COUNT(pickles); i++) {
-    const char *path;
-    BD_CHECK(bd_folder_find(folder, part, pickles[i], &path));
-    if (path)
-      return bd_fail(BD_ERR_MODEL,
-                     "%s: pickled weights are not supported. To convert them, run this beside the file: %s", path,
-                     convert);
-  }
-  return bd_fail(BD_ERR_MODEL, "%s has no weights: %smodel.safetensors is missing", folder->name, part);
-}
-
 static bd_status find_weights(const bd_folder *folder, const char *part, const char *prefix,
                               const bd_weight_file **list) {
-  const char *single, *index;
-  BD_CHECK(bd_folder_path(folder, part, "model.safetensors", &single));
-  BD_CHECK(bd_folder_path(folder, part, "model.safetensors.index.json", &index));
-  /* A cache that has the index need not ask the hub about the single file. */
-  if (bd_file_exists(single) || !bd_file_exists(index)) {
-    BD_CHECK(bd_folder_find(folder, part, "model.safetensors", &single));
-    if (single) return add_weight_file(folder->arena, single, prefix, list);
+  static const struct {
+    const char *single, *index;
+    bd_tensor_lister *list;
+  } formats[] = {{"model.safetensors", "model.safetensors.index.json", bd_safetensors_list},
+                 {"pytorch_model.bin", "pytorch_model.bin.index.json", bd_torch_file_list}};
+  for (size_t f = 0; f < BD_COUNT(formats); f++) {
+    const bd_weight_file kind = {.prefix = prefix, .list = formats[f].list};
+    const char *single, *index;
+    BD_CHECK(bd_folder_path(folder, part, formats[f].single, &single));
+    BD_CHECK(bd_folder_path(folder, part, formats[f].index, &index));
+    /* A cache that has the index need not ask the hub about the single file. */
+    if (bd_file_exists(single) || !bd_file_exists(index)) {
+      BD_CHECK(bd_folder_find(folder, part, formats[f].single, &single));
+      if (single) return add_weight_file(folder->arena, single, kind, list);
+    }
+    BD_CHECK(bd_folder_find(folder, part, formats[f].index, &index));
+    if (index) return find_shards(folder, part, kind, index, list);
   }
-  BD_CHECK(bd_folder_find(folder, part, "model.safetensors.index.json", &index));
-  return index ? find_shards(folder, part, prefix, index, list) : explain_missing_weights(folder, part);
+  return bd_fail(BD_ERR_MODEL, "%s has no weights: %smodel.safetensors is missing, and so is %spytorch_model.bin",
+                 folder->name, part, part);
 }
 
 bd_status bd_describe(const bd_folder *folder, bool with_weights, bd_description *out) {

@@ -3,10 +3,12 @@
 
 #include "checkpoint/config.h"
 #include "checkpoint/folder.h"
+#include "checkpoint/tensor_file.h"
 
 typedef struct bd_weight_file {
   const char *path;
   const char *prefix; /* goes before the names of its tensors */
+  bd_tensor_lister *list;
   const struct bd_weight_file *next;
 } bd_weight_file;
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "checkpoint/description.h"
 #include "checkpoint/hub_cache.h"
+#include "checkpoint/names.h"
 #include "checkpoint/random_model.h"
 
 enum { MAX_NAME_BYTES = 96 };
@@ -51,8 +52,7 @@ static bd_status find_commit(hub_model *model) {
 
 /* Weights are looked for last. Before they are paid for, the rest must load, the tokenizer included. */
 static bd_status download(hub_model *model, const char *name, const bd_hub_file *file) {
-  const char *extension = strrchr(name, '.');
-  if (extension && strcmp(extension, ".safetensors") == 0) {
+  if (bd_stem_size(name, ".safetensors") >= 0 || bd_stem_size(name, ".bin") >= 0) {
     bd_checkpoint *rest;
     BD_CHECK(bd_checkpoint_open(model->cache.snapshot, false, &rest));
     bd_checkpoint_close(rest);

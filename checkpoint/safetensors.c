@@ -1,44 +1,23 @@
 #include "checkpoint/safetensors.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/settings.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
+enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
 
-enum {
-  MAX_HEADER_BYTES = 100000000, /* the format's own limit */
-  PIECE_BYTES = 256 << 10,      /* stays in the L2 cache between its read and its conversion */
-};
-
-static const char cut_off[] = "it is probably cut off; copy or download it again";
-
-static bool float_type(const bd_stored_tensor *tensor, bd_dtype *out) {
-  static const char *const names[] = {[BD_F32] = "F32", [BD_F16] = "F16", [BD_BF16] = "BF16"};
-  for (*out = 0; *out < BD_COUNT(names); ++*out)
-    if (strcmp(tensor->type, names[*out]) == 0) return true;
-  return false;
-}
-
-static bd_status read_header(bd_arena *arena, const bd_safetensors *file, int64_t file_bytes, const bd_json **header,
-                             int64_t *data_start) {
+static bd_status read_header(bd_arena *arena, const bd_tensor_file *file, const bd_json **header, int64_t *data_start) {
   uint64_t size;
-  if (file_bytes < (int64_t)sizeof size)
-    return bd_fail(BD_ERR_MODEL, "%s has only %" PRId64 " bytes: %s", file->path, file_bytes, cut_off);
   BD_CHECK(bd_read_at(file->descriptor, file->path, &size, sizeof size, 0));
-  if (memcmp(&size, "version ", sizeof size) == 0)
-    return bd_fail(BD_ERR_MODEL, "%s is a Git LFS pointer, not the weights: run `git lfs pull` there", file->path);
   if (size > MAX_HEADER_BYTES)
     return bd_fail(BD_ERR_MODEL, "%s is not a safetensors file: it does not start with a header's size", file->path);
   *data_start = (int64_t)(sizeof size + size);
-  if (*data_start > file_bytes)
-    return bd_fail(BD_ERR_MODEL, "%s ends inside its header, at byte %" PRId64 ": %s", file->path, file_bytes, cut_off);
+  if (*data_start > file->size)
+    return bd_fail(BD_ERR_MODEL, "%s ends inside its header, at byte %" PRId64 ": %s", file->path, file->size,
+                   BD_CUT_OFF);
 
   char *text;
   BD_CHECK(BD_NEW(arena, text, size));
@@ -79,7 +58,7 @@ static bd_status read_entry(bd_arena *arena, const bd_json *item, int64_t data_s
   tensor->bytes = (bd_range){data_start + offsets[0], offsets[1] - offsets[0]};
 
   bd_dtype dtype;
-  if (!float_type(tensor, &dtype)) return BD_OK; /* It is never read. */
+  if (!bd_stored_dtype(tensor, &dtype)) return BD_OK; /* It is never read. */
   double needed = (double)bd_dtype_size(dtype); /* A double cannot wrap around, and is exact wherever it could match. */
   for (size_t d = 0; d < tensor->dims; d++) needed *= (double)tensor->shape[d];
   if (needed != (double)tensor->bytes.count)
@@ -93,7 +72,7 @@ static int by_place(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static bd_status check_places(bd_safetensors *file, int64_t data_start, int64_t file_bytes) {
+static bd_status check_places(bd_tensor_file *file, int64_t data_start) {
   qsort(file->tensors, file->count, sizeof *file->tensors, by_place);
   int64_t end = data_start;
   for (const bd_stored_tensor *tensor = file->tensors; tensor < file->tensors + file->count; tensor++) {
@@ -102,17 +81,15 @@ static bd_status check_places(bd_safetensors *file, int64_t data_start, int64_t 
                      tensor->bytes.begin < end ? "overlaps another tensor" : "follows a gap");
     end += tensor->bytes.count;
   }
-  if (end == file_bytes) return BD_OK;
+  if (end == file->size) return BD_OK;
   return bd_fail(BD_ERR_MODEL, "%s has %" PRId64 " bytes, but its header describes %" PRId64 ": %s", file->path,
-                 file_bytes, end, end > file_bytes ? cut_off : "it is damaged");
+                 file->size, end, end > file->size ? BD_CUT_OFF : "it is damaged");
 }
 
-static bd_status read_contents(bd_arena *arena, bd_safetensors *file) {
-  struct stat info;
-  if (file->descriptor < 0 || fstat(file->descriptor, &info)) return bd_fail_on("read", file->path);
+bd_status bd_safetensors_list(bd_arena *arena, bd_tensor_file *file) {
   const bd_json *header;
   int64_t data_start;
-  BD_CHECK(read_header(arena, file, info.st_size, &header, &data_start));
+  BD_CHECK(read_header(arena, file, &header, &data_start));
   BD_CHECK(BD_NEW(arena, file->tensors, header->count));
   BD_JSON_EACH (item, header) {
     if (strcmp(item->key.data, "__metadata__") == 0) continue;
@@ -121,69 +98,5 @@ static bd_status read_contents(bd_arena *arena, bd_safetensors *file) {
     const bd_status status = read_entry(arena, item, data_start, tensor);
     if (status != BD_OK) return bd_fail(status, "%s has a damaged header: %s", file->path, bd_error());
   }
-  posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_SEQUENTIAL);
-  return check_places(file, data_start, info.st_size);
-}
-
-bd_status bd_safetensors_open(bd_arena *arena, const char *path, bd_safetensors *file) {
-  *file = (bd_safetensors){.path = path, .descriptor = open(path, O_RDONLY | O_CLOEXEC)};
-  const bd_status status = read_contents(arena, file);
-  if (status != BD_OK) bd_safetensors_close(file);
-  return status;
-}
-
-void bd_safetensors_close(bd_safetensors *file) {
-  if (file->descriptor >= 0) close(file->descriptor);
-  file->descriptor = -1;
-}
-
-static void print_shape(bd_buffer *text, const int64_t *shape, size_t dims) {
-  bd_buffer_printf(text, "[");
-  for (size_t d = 0; d < dims; d++) bd_buffer_printf(text, "%s%" PRId64, d ? ", " : "", shape[d]);
-  bd_buffer_printf(text, "]");
-}
-
-static bd_status check_shape(const bd_stored_tensor *tensor, const bd_slice *slice) {
-  if (tensor->dims == (size_t)slice->dims && memcmp(tensor->shape, slice->shape, tensor->dims * sizeof(int64_t)) == 0)
-    return BD_OK;
-  bd_buffer shapes = {0};
-  print_shape(&shapes, tensor->shape, tensor->dims);
-  bd_buffer_printf(&shapes, ", but the model's settings call for ");
-  print_shape(&shapes, slice->shape, slice->dims);
-  bd_set_error("%s: %s has shape %.*s", tensor->file->path, tensor->name, (int)shapes.size, shapes.data);
-  bd_buffer_free(&shapes);
-  return BD_ERR_MODEL;
-}
-
-bd_status bd_safetensors_read(const bd_stored_tensor *tensor, const bd_slice *slice, bd_dtype dtype, void *out) {
-  const bd_safetensors *file = tensor->file;
-  bd_dtype stored;
-  if (!float_type(tensor, &stored))
-    return bd_fail(BD_ERR_MODEL, "%s: %s has type %s, which is not supported (supported: F32, F16, BF16)", file->path,
-                   tensor->name, tensor->type);
-  BD_CHECK(check_shape(tensor, slice));
-  const bd_range rows = slice->part[0], columns = slice->part[1];
-  if (!out || !rows.count || !columns.count) return BD_OK;
-
-  const int64_t row_bytes = slice->shape[1] * bd_dtype_size(stored),
-                start = tensor->bytes.begin + rows.begin * row_bytes;
-  const bool whole_rows = columns.count == slice->shape[1];
-  if (whole_rows && stored == dtype)
-    return bd_read_at(file->descriptor, file->path, out, rows.count * row_bytes, start);
-
-  /* Whole rows even for a few columns: on a network file system, one long read beats many short ones. */
-  bd_status status = BD_OK;
-  const int64_t piece_rows = bd_min(rows.count, bd_max(1, PIECE_BYTES / row_bytes));
-  char *piece = malloc(piece_rows * row_bytes), *to = out;
-  if (!piece) return bd_fail(BD_ERR_MEMORY, "out of memory while reading %s", file->path);
-  for (int64_t row = 0; row < rows.count; row += piece_rows) {
-    const int64_t count = bd_min(piece_rows, rows.count - row);
-    BD_TRY(bd_read_at(file->descriptor, file->path, piece, count * row_bytes, start + row * row_bytes));
-    const int64_t runs = whole_rows ? 1 : count, length = count * columns.count / runs;
-    for (int64_t run = 0; run < runs; run++, to += length * bd_dtype_size(dtype))
-      bd_convert(to, dtype, piece + run * row_bytes + columns.begin * bd_dtype_size(stored), stored, length);
-  }
-done:
-  free(piece);
-  return status;
+  return check_places(file, data_start);
 }

@@ -9,11 +9,8 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/hub.h"
 
-static const char *const activations[] = {[BD_IDENTITY] = "identity",
-                                          [BD_GELU] = "gelu",
-                                          [BD_GELU_TANH] = "gelu_tanh",
-                                          [BD_RELU] = "relu",
-                                          [BD_TANH] = "tanh"};
+static const char *const activations[] = {[BD_IDENTITY] = "identity", [BD_GELU] = "gelu", [BD_GELU_TANH] = "gelu_tanh",
+                                          [BD_RELU] = "relu",         [BD_TANH] = "tanh", [BD_SILU] = "silu"};
 
 static void print_notice(const char *line) { fprintf(stderr, "notice: %s\n", line); }
 
@@ -28,10 +25,34 @@ static void add_config(bd_buffer *json, const bd_config *c) {
                    "\"token_types\":%d,\"epsilon\":%g,\"activation\":\"%s\",\"tied\":%d",
                    c->layers, c->hidden, c->heads, c->inner, c->vocabulary, c->positions, c->token_types,
                    c->norm_epsilon, activations[c->activation], c->tied_embeddings);
+  static const char *const families[] = {"bert",          "roberta",        "distilbert", "mpnet", "t5",
+                                         "megatron-bert", "xlm-roberta-xl", "modernbert", "qwen3"};
+  bd_buffer_printf(json,
+                   ",\"family\":\"%s\",\"key_heads\":%d,\"head_size\":%d,\"gated\":%d,\"first_position\":%d,"
+                   "\"buckets\":%d,\"distance\":%d,\"theta\":%g,\"local_theta\":%g,\"reach\":%d",
+                   families[c->family], c->key_heads, c->head_size, c->gated, c->first_position, c->relative_buckets,
+                   c->relative_distance, c->global.theta, c->local.theta, c->local.reach);
+  bd_buffer_printf(json, ",\"biases\":[%d,%d,%d,%d,%d],\"local_layers\":[", c->has_bias.attention,
+                   c->has_bias.feed_forward, c->has_bias.norm, c->has_bias.head, c->has_bias.decoder);
+  for (int l = 0; c->local_layers && l < c->layers; l++)
+    bd_buffer_printf(json, "%s%d", l ? "," : "", c->local_layers[l]);
+  bd_buffer_printf(json, "]");
+}
+
+static void add_classifier(bd_buffer *json, const bd_config *c) {
+  static const char *const scorings[] = {[BD_SOFTMAX] = "softmax", [BD_SIGMOID] = "sigmoid", [BD_RAW] = "raw"};
+  bd_buffer_printf(json,
+                   ",\"tagger\":%d,\"classifier\":%d,\"scoring\":\"%s\",\"rerank\":\"%s\","
+                   "\"head_activation\":\"%s\",\"head_pooling\":%d,\"labels\":[",
+                   c->classifies_tokens, c->classifies_sequences, scorings[c->scoring], scorings[c->rerank_scoring],
+                   activations[c->head_activation], c->head_pooling);
+  for (int l = 0; l < c->labels; l++) add_string(json, l ? "," : "", c->label_names[l]);
+  bd_buffer_printf(json, "]");
 }
 
 static void add_embedding(bd_buffer *json, const bd_embedding_config *e) {
-  bd_buffer_printf(json, ",\"pool_prompt\":%d,\"dimensions\":%d,\"pooling\":[", e->pool_prompt, e->dimensions);
+  bd_buffer_printf(json, ",\"sparse\":%d,\"pool_prompt\":%d,\"dimensions\":%d,\"pooling\":[", e->sparse, e->pool_prompt,
+                   e->dimensions);
   for (int p = 0; p < e->pooling_count; p++) bd_buffer_printf(json, "%s%d", p ? "," : "", e->pooling[p]);
   bd_buffer_printf(json, "],\"modules\":[");
   for (int i = 0; i < e->module_count; i++) {
@@ -103,6 +124,7 @@ int main(int count, char **arguments) {
   add_string(&json, "{\"source\":", resolved.source);
   add_string(&json, ",\"pinned\":", resolved.pinned);
   add_config(&json, &model->config);
+  add_classifier(&json, &model->config);
   add_embedding(&json, &model->embedding);
   BD_TRY(add_ids(&arena, &json, model, arguments[3]));
   BD_TRY(bd_buffer_status(&json));

@@ -1,7 +1,9 @@
 """Small model folders, as dictionaries of file contents, and calls to the driver."""
 
+import itertools
 import json
 import os
+import random
 import struct
 import subprocess
 from pathlib import Path
@@ -20,6 +22,7 @@ CONFIG = {
     "max_position_embeddings": 300,
 }
 CLS, MAX, MEAN, SQRT, WEIGHTED, LAST = range(6)
+DTYPES = ["fp32", "fp16", "bf16"]
 TYPE_NAMES = {"float32": "F32", "float16": "F16", "uint16": "BF16", "int64": "I64", "float64": "F64"}
 
 
@@ -58,6 +61,17 @@ def plain(**config):
         "config.json": CONFIG | config,
         "vocab.txt": "\n".join(VOCABULARY) + "\n",
         "model.safetensors": safetensors({"w": values(4, 8)}),
+    }
+
+
+def family(model_type, limit=None, **config):
+    """A folder with only the given settings, and a tokenizer of the generic class, which suits every family."""
+    vocabulary = {token: i for i, token in enumerate(VOCABULARY)}
+    pieces = dict(unk_token="[UNK]", continuing_subword_prefix="##", max_input_chars_per_word=100, vocab=vocabulary)
+    return plain() | {
+        "config.json": {"model_type": model_type} | config,
+        "tokenizer.json": {"pre_tokenizer": {"type": "BertPreTokenizer"}, "model": {"type": "WordPiece"} | pieces},
+        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": limit},
     }
 
 
@@ -144,3 +158,24 @@ def refused(model, *slices, saying, **options):
 
 def picked(model, expected):
     return {key: model[key] for key in expected}
+
+
+def some_blocks(name, shape, seed):
+    """The whole, the two corners, an empty share and seeded others, each with the index that selects it."""
+    rng = random.Random(seed)
+
+    def ranges(size):
+        firsts = [rng.randrange(size) for _ in range(2)]
+        return [(0, size), (0, 1), (size - 1, 1), (size, 0)] + [
+            (first, rng.randint(1, size - first)) for first in firsts
+        ]
+
+    for parts in itertools.product(*map(ranges, shape)):
+        dtype = rng.choice(DTYPES)
+        yield block(name, shape, dtype, *parts), dtype, tuple(slice(first, first + count) for first, count in parts)
+
+
+def check_blocks(model, name, whole):
+    cases = list(some_blocks(name, whole.shape, name))
+    for (asked, dtype, index), got in zip(cases, load(model, *(case[0] for case in cases))["tensors"], strict=True):
+        assert np.array_equal(got, narrowed(whole[index], dtype)), asked

@@ -195,11 +195,6 @@ REFUSED = {
     "Dense on tokens": (with_dense(module_input_name="token_embeddings"), "module_input_name"),
     "Dense with a sigmoid": (with_dense(activation_function="torch.nn.Sigmoid"), "activation_function", "Sigmoid"),
     "Dense with no weights": (with_dense() | {"d/model.safetensors": None}, "d/model.safetensors"),
-    "Dense in a pickle": (
-        with_dense() | {"d/model.safetensors": None, "d/pytorch_model.bin": "PK"},
-        "d/pytorch_model.bin",
-        "save_file",
-    ),
     "Normalize on tokens": (
         sentence() | NEW_NAMES | {"unit/config.json": {"module_input_name": "token_embeddings"}},
         "module_input_name",

@@ -24,6 +24,7 @@ from checkpoint.support import (
     values,
     write,
 )
+from checkpoint.torch_files import STORED, dictionary, only_pickle, unzipped, view, zipped
 
 # By name, so that it reads the environment now and not once a test has changed it.
 from huggingface_hub import _CACHED_NO_EXIST, constants, hf_hub_download, scan_cache_dir, try_to_load_from_cache
@@ -103,19 +104,24 @@ def test_the_older_tokenizer_files(hub):
     assert load(NAME, text="kettle")["ids"] == [2, 8, 7]
 
 
-@pytest.mark.parametrize(
-    ("config", "words"), [({"model_type": "roberta"}, "roberta"), ({"vocab_size": 7}, "tokenizer")]
-)
-def test_a_refused_model_costs_no_weights(hub, config, words):
-    hub.files = encoded(plain(**config))
+@pytest.mark.parametrize(("config", "words"), [({"model_type": "albert"}, "albert"), ({"vocab_size": 7}, "tokenizer")])
+@pytest.mark.parametrize("weights", ["model.safetensors", "pytorch_model.bin"])
+def test_a_refused_model_costs_no_weights(hub, config, words, weights):
+    hub.files = encoded(plain(**config) | {"model.safetensors": None, weights: "any"})
     refused(NAME, saying=[words])
-    assert "model.safetensors" not in hub.downloads()
+    assert weights not in hub.downloads()
 
 
-def test_pickles_are_not_downloaded(hub):
-    del hub.files["model.safetensors"]
-    refused(NAME, saying=["has no model.safetensors", "hf download", "save_file"])
-    assert "pytorch_model.bin" not in hub.downloads()
+def test_pickles_where_there_are_no_safetensors(hub):
+    pickled = dictionary(w=view())
+    files = NEEDED | only_pickle(unzipped(pickled), "2 Dense#/") | only_pickle(None)
+    hub.files = encoded(
+        files | {"pytorch_model.bin.index.json": {"weight_map": {"w": "1.bin"}}, "1.bin": zipped(pickled)}
+    )
+    for environment in (env(), offline()):
+        model = load(NAME, block("w", (4, 6)), block("module.2.w", (4, 6)), env=environment)
+        assert ([tensor.tobytes() for tensor in model["tensors"]], model["notices"]) == ([STORED.tobytes()] * 2, "")
+    assert hub.downloads() == sorted(hub.files)
 
 
 def test_huggingface_hub_reads_our_cache(hub):

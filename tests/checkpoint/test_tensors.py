@@ -1,13 +1,14 @@
 """Slices of stored and of random tensors, and damaged weight files."""
 
-import itertools
 import random
 
 import numpy as np
 import pytest
 from checkpoint.support import (
+    DTYPES,
     MEAN,
     block,
+    check_blocks,
     framed,
     load,
     narrowed,
@@ -22,7 +23,6 @@ from checkpoint.support import (
     write,
 )
 
-DTYPES = ["fp32", "fp16", "bf16"]
 WHOLE = safetensors({"w": values(4, 8), "b": values(64)})
 SHARDS = sharded(one={"a": values(3)}, two={"b": values(2, 2), "c": values(5)})
 INDEX = "model.safetensors.index.json"
@@ -30,27 +30,6 @@ INDEX = "model.safetensors.index.json"
 
 def with_tensors(folder, tensors):
     return write(folder, plain() | {"model.safetensors": safetensors(tensors)})
-
-
-def some_blocks(name, shape, seed):
-    """The whole, the two corners, an empty share and seeded others, each with the index that selects it."""
-    rng = random.Random(seed)
-
-    def ranges(size):
-        firsts = [rng.randrange(size) for _ in range(2)]
-        return [(0, size), (0, 1), (size - 1, 1), (size, 0)] + [
-            (first, rng.randint(1, size - first)) for first in firsts
-        ]
-
-    for parts in itertools.product(*map(ranges, shape)):
-        dtype = rng.choice(DTYPES)
-        yield block(name, shape, dtype, *parts), dtype, tuple(slice(first, first + count) for first, count in parts)
-
-
-def check_blocks(model, name, whole):
-    cases = list(some_blocks(name, whole.shape, name))
-    for (asked, dtype, index), got in zip(cases, load(model, *(case[0] for case in cases))["tensors"], strict=True):
-        assert np.array_equal(got, narrowed(whole[index], dtype)), asked
 
 
 @pytest.mark.parametrize("shape", [(7,), (200_003,), (5, 3), (701, 333), (3, 140_000)], ids=str)
@@ -134,8 +113,6 @@ DAMAGED = {
 }
 MISSING = {
     "no weights": ({"model.safetensors": None}, "model.safetensors is missing"),
-    "a pickle": ({"model.safetensors": None, "pytorch_model.bin": "PK"}, "pytorch_model.bin:", "save_file"),
-    "sharded pickles": ({"model.safetensors": None, "pytorch_model.bin.index.json": {}}, "save_file"),
     "a missing shard": (SHARDS | {"two.safetensors": None}, "two.safetensors, which is missing"),
     "a cut shard": (SHARDS | {"two.safetensors": SHARDS["two.safetensors"][:-1]}, "two.safetensors", "cut off"),
     "no weight_map": (SHARDS | {INDEX: {}}, INDEX, "weight_map"),
