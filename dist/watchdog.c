@@ -9,14 +9,25 @@
 
 #include "dist/mpi_group.h"
 
-enum { TICKS_PER_DEADLINE = 16, NAME_BYTES = 128 };
+enum { TICKS_PER_DEADLINE = 16, NAME_BYTES = 128, MOST_THREADS = 64 };
+
+typedef enum { IDLE, BUSY, AT_FILES } activity;
+
+typedef struct {
+  _Atomic activity doing;
+  _Atomic int64_t marks;
+  _Atomic clockid_t processor_time;
+  int64_t last_progress; /* this and the next are the watchdog's own */
+  int stuck_ticks;
+} watched_thread;
 
 static struct {
   bd_group ring;
   double seconds;
   void (*give_up)(void);
   char watched[NAME_BYTES];
-  atomic_uint marks; /* odd while busy */
+  watched_thread threads[MOST_THREADS];
+  atomic_uint thread_count;
   pthread_t thread;
   sem_t stop;
   bool running;
@@ -49,25 +60,30 @@ static bool exchange_beats(void) {
   return heard;
 }
 
+static void check_thread(watched_thread *thread) {
+  const activity doing = thread->doing;
+  struct timespec used = {0};
+  if (doing == AT_FILES) clock_gettime(thread->processor_time, &used);
+  const int64_t progress = thread->marks + used.tv_sec * 1000000000 + used.tv_nsec;
+  thread->stuck_ticks = doing != IDLE && progress == thread->last_progress ? thread->stuck_ticks + 1 : 0;
+  thread->last_progress = progress;
+  /* A frozen rank also holds up its replica's batch, and its name is the better message. */
+  if (thread->stuck_ticks < TICKS_PER_DEADLINE * 3 / 2) return;
+  bd_set_error("one step has taken over %g s (--timeout): %s has stalled", dog.seconds,
+               doing == AT_FILES ? "a file system" : "the device or a rank of this replica");
+  dog.give_up();
+}
+
 /* Time is counted in ticks, so that a job that is suspended whole wakes up with its deadlines intact. */
 static void *watch(void *unused) {
-  int silent = 0, busy = 0;
-  for (unsigned seen = 0; sleep_one_tick();) {
-    const unsigned marks = dog.marks;
-    busy = marks == seen && marks % 2 ? busy + 1 : 0;
-    seen = marks;
+  for (int silent = 0; sleep_one_tick();) {
     silent = dog.ring.size == 1 || exchange_beats() ? 0 : silent + 1;
     if (silent == TICKS_PER_DEADLINE) {
       bd_set_error("%s has been silent for %g s (--timeout): it or the link to it has stalled", dog.watched,
                    dog.seconds);
       dog.give_up();
     }
-    /* A frozen rank also holds up its replica's batch, and its name is the better message. */
-    if (busy == TICKS_PER_DEADLINE * 3 / 2) {
-      bd_set_error("one batch has taken over %g s (--timeout): the device or a rank of this replica has stalled",
-                   dog.seconds);
-      dog.give_up();
-    }
+    for (int i = 0; i < MOST_THREADS; i++) check_thread(&dog.threads[i]);
   }
   return unused;
 }
@@ -86,7 +102,21 @@ bd_status bd_watchdog_start(const bd_group *world, double seconds, void (*give_u
   return bd_agree(world, error ? bd_fail(BD_ERR_MEMORY, "cannot start a thread: %s", strerror(error)) : BD_OK);
 }
 
-void bd_watchdog_busy(bool busy) { dog.marks += dog.marks % 2 != busy; }
+static void mark(activity doing) {
+  static _Thread_local watched_thread *self;
+  if (!self) {
+    self = &dog.threads[dog.thread_count++ % MOST_THREADS];
+    clockid_t clock;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    self->processor_time = clock;
+  }
+  self->marks++;
+  self->doing = doing;
+}
+
+void bd_watchdog_busy(bool busy) { mark(busy ? BUSY : IDLE); }
+
+void bd_watchdog_at_files(bool busy) { mark(busy ? AT_FILES : IDLE); }
 
 /* The ring's communicator is left to MPI_Finalize, since beats may still be on their way. */
 void bd_watchdog_stop(void) {
