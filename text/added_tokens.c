@@ -3,10 +3,9 @@
 static bd_status normalize_into_arena(const bd_normalizer *normalizer, bd_arena *arena, bd_text *text) {
   bd_status status = BD_OK;
   bd_buffer normalized = {0};
-  char *copy;
   BD_TRY(bd_normalizer_apply(normalizer, *text, &normalized, NULL));
-  BD_TRY(BD_NEW(arena, copy, normalized.size + 1));
-  *text = (bd_text){memcpy(copy, normalized.data, normalized.size), normalized.size};
+  *text = (bd_text){normalized.data, normalized.size};
+  BD_TRY(bd_keep_text(arena, text));
 done:
   bd_buffer_free(&normalized);
   return status;
@@ -15,6 +14,7 @@ done:
 bd_status bd_added_init(bd_added_set *set, bd_arena *arena, bd_added_list list, const bd_normalizer *normalizer) {
   *set = (bd_added_set){.tokens = list.tokens};
   BD_CHECK(bd_lexicon_init(&set->patterns, arena, list.count));
+  BD_CHECK(BD_NEW(arena, set->sought, list.count));
   for (size_t i = 0; i < list.count; i++) {
     if (list.tokens[i].normalized != (normalizer != NULL)) continue;
     bd_text pattern = list.tokens[i].content;
@@ -25,6 +25,7 @@ bd_status bd_added_init(bd_added_set *set, bd_arena *arena, bd_added_list list, 
     set->only_start = !set->longest || set->only_start == start ? start : -1;
     set->starts_pattern[start] = true;
     set->longest = bd_max(set->longest, pattern.size);
+    set->sought[i] = pattern;
     bd_lexicon_put(&set->patterns, pattern, i);
   }
   return BD_OK;

@@ -1,8 +1,8 @@
 /* Tokens such as [SEP], which are found whole in a text before it is split into words. */
 #pragma once
 
-#include "text/lexicon.h"
 #include "text/normalize.h"
+#include "text/vocabulary.h"
 
 typedef struct {
   bd_text content;
@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
   const bd_added_token *tokens;
+  bd_text *sought;     /* the pattern of each token that is in the set */
   bd_lexicon patterns; /* to places in `tokens` */
   size_t longest;      /* 0 if there are none */
   bool starts_pattern[UINT8_MAX + 1];

@@ -1,4 +1,4 @@
-/* A hash table from UTF-8 strings to numbers, made for finding the longest key that starts a text. */
+/* A hash table from strings to numbers, made for finding the longest key that starts a UTF-8 text. */
 #pragma once
 
 #include <endian.h>
@@ -58,13 +58,19 @@ static inline bd_lexicon_slot *bd_lexicon_probe(const bd_lexicon *lexicon, bd_te
   }
 }
 
+/* The same for the first `size` bytes, at least one, of a text whose head is `head`. */
+static inline const bd_lexicon_slot *bd_lexicon_probe_start(const bd_lexicon *lexicon, const char *text, size_t size,
+                                                            uint64_t head) {
+  const uint64_t own_bytes = UINT64_MAX >> (64 - 8 * bd_min(size, sizeof head));
+  return bd_lexicon_probe(lexicon, (bd_text){text, size}, head & own_bytes);
+}
+
 /* The longest key of 1 to `most` bytes that starts `text`, or NULL. Text beyond `most` only makes the load wider. */
 static inline const bd_lexicon_slot *bd_lexicon_longest(const bd_lexicon *lexicon, bd_text text, size_t most) {
   const uint64_t head = bd_lexicon_head(text);
   for (size_t size = bd_min(most, bd_max(1, lexicon->longest[bd_lexicon_opening(head)])); size > 0; size--) {
     if (size < text.size && bd_utf8_continues(text.data[size])) continue;
-    const uint64_t own_bytes = UINT64_MAX >> (64 - 8 * bd_min(size, sizeof head));
-    const bd_lexicon_slot *slot = bd_lexicon_probe(lexicon, (bd_text){text.data, size}, head & own_bytes);
+    const bd_lexicon_slot *slot = bd_lexicon_probe_start(lexicon, text.data, size, head);
     if (slot->key) return slot;
   }
   return NULL;

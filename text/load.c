@@ -1,61 +1,24 @@
-/* Builds a tokenizer as transformers' AutoTokenizer does. Its BertTokenizer class takes only the vocabulary and the
- * added tokens from tokenizer.json, and the rest from tokenizer_config.json. Its generic class obeys tokenizer.json. */
+/* Builds a tokenizer as transformers' AutoTokenizer does. */
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "text/load_added.h"
-#include "text/pipeline.h"
+#include "text/load_stages.h"
 
-static const char *const bert_classes[] = {"BertTokenizer",       "DistilBertTokenizer",  "ElectraTokenizer",
-                                           "MobileBertTokenizer", "SqueezeBertTokenizer", NULL};
-static const char *const generic_classes[] = {"PreTrainedTokenizer", "TokenizersBackend", NULL};
-/* For other types, transformers has another default class, or overrules the stated one. */
-static const char *const bert_model_types[] = {"bert",          "convbert",   "distilbert",  "electra", "ernie",
-                                               "megatron-bert", "nomic_bert", "squeezebert", NULL};
-
-enum { BERT_LONGEST_WORD = 100 };
+enum { BERT_LONGEST_WORD = 100, T5_UNKNOWN_ID = 2, XLM_ROBERTA_UNKNOWN_ID = 3 };
 
 typedef struct {
   bd_tokenizer *tokenizer;
-  bd_arena *arena;
+  bd_arena file_arena; /* which the tokenizer outlives */
   bd_tokenizer_files files;
   bd_text vocabulary_lines; /* if there is no tokenizer.json */
-  bool bert_class;
-  bd_wordpiece_source wordpiece;
+  const bd_tokenizer_class *class;
+  bd_text unknown_token;
+  bd_vocabulary vocabulary;
 } loader;
-
-static bool is_one_of(const char *name, const char *const *names) {
-  for (; *names; names++) {
-    const size_t size = strlen(*names);
-    if (strncmp(name, *names, size) == 0 && (!name[size] || strcmp(name + size, "Fast") == 0)) return true;
-  }
-  return false;
-}
 
 static bd_status error_in(const char *place, bd_status status) {
   return status == BD_OK ? BD_OK : bd_fail(status, "%s: %s", place, bd_error());
-}
-
-static bd_status choose_class(loader *l) {
-  bd_settings *source = &l->files.config, *model = &l->files.model_config;
-  const char *class = bd_settings_string(source, "tokenizer_class", NULL);
-  BD_CHECK(source->status);
-  if (!class) {
-    source = model;
-    class = bd_settings_string(source, "tokenizer_class", NULL);
-  }
-  const char *model_type = bd_settings_string(model, "model_type", NULL);
-  BD_CHECK(model->status);
-
-  l->bert_class = class ? is_one_of(class, bert_classes) : model_type || !l->files.tokenizer.root;
-  if (class && !l->bert_class) {
-    if (!is_one_of(class, generic_classes)) bd_settings_fail(source, "tokenizer_class %s is not supported", class);
-    if (!l->files.tokenizer.root) bd_settings_fail(source, "tokenizer_class %s needs a tokenizer.json", class);
-    BD_CHECK(source->status);
-  }
-  if (model_type && !is_one_of(model_type, bert_model_types))
-    bd_settings_fail(model, "the tokenizer of model_type %s is not supported", model_type);
-  return model->status;
 }
 
 static bd_status refuse_unsupported_config(bd_settings *config) {
@@ -68,150 +31,168 @@ static bd_status refuse_unsupported_config(bd_settings *config) {
   return config->status;
 }
 
-static void read_normalizer(bd_settings *settings, const char *lowercase, const char *pad, bd_normalizer *out) {
-  *out = (bd_normalizer){.clean_text = true, .pad_ideographs = true, .lowercase = true};
-  bd_settings_update_flag(settings, lowercase, &out->lowercase);
-  bd_settings_update_flag(settings, pad, &out->pad_ideographs);
-  out->strip_accents = out->lowercase;
-  bd_settings_update_flag(settings, "strip_accents", &out->strip_accents);
+static bool is_generic(const loader *l) { return l->class->id == BD_CLASS_GENERIC; }
+
+static bd_status read_wordpiece(loader *l, bd_settings *model) {
+  bd_tokenizer *t = l->tokenizer;
+  BD_CHECK(model->root ? bd_vocabulary_from_object(&l->vocabulary, &t->arena, model)
+                       : bd_vocabulary_from_lines(&l->vocabulary, &t->arena, l->vocabulary_lines));
+  bd_wordpiece_options options = {l->unknown_token, {"##", 2}, BERT_LONGEST_WORD};
+  if (is_generic(l)) {
+    options.unknown = bd_settings_require(model, "unk_token", BD_JSON_STRING)->string;
+    options.prefix = bd_settings_require(model, "continuing_subword_prefix", BD_JSON_STRING)->string;
+    const double longest = bd_settings_require(model, "max_input_chars_per_word", BD_JSON_NUMBER)->number;
+    if (longest >= 0)
+      options.longest_word = longest < INT32_MAX ? (size_t)longest : INT32_MAX;
+    else
+      bd_settings_fail(model, "max_input_chars_per_word is %g", longest);
+    BD_CHECK(model->status);
+  }
+  return bd_wordpiece_init(&t->wordpiece, &t->arena, &l->vocabulary, &options);
 }
 
-static bd_status read_bert_class(loader *l) {
-  read_normalizer(&l->files.config, "do_lower_case", "tokenize_chinese_chars", &l->tokenizer->normalizer);
-  BD_CHECK(l->files.config.status);
-  l->wordpiece.prefix = (bd_text){"##", 2};
-  l->wordpiece.longest_word = BERT_LONGEST_WORD;
-  BD_CHECK(bd_role_read(&l->files, true, BD_UNK, &l->wordpiece.unknown));
-  return l->wordpiece.unknown.data ? BD_OK : bd_fail(BD_ERR_MODEL, "BertTokenizer needs an unk_token");
+/* What it says of unknown characters does not matter, since every byte is known. */
+static bd_status read_bpe(loader *l, bd_settings *model) {
+  if (is_generic(l)) {
+    const bd_json *dropout = bd_settings_get(model, "dropout", BD_JSON_NUMBER);
+    if (dropout && dropout->number != 0) bd_settings_fail(model, "dropout is not supported");
+    bd_settings_expect(model, "continuing_subword_prefix", "");
+    bd_settings_expect(model, "end_of_word_suffix", "");
+  }
+  bd_tokenizer *t = l->tokenizer;
+  BD_CHECK(bd_vocabulary_from_object(&l->vocabulary, &t->arena, model));
+  return bd_bpe_init(&t->bpe, &t->arena, &l->vocabulary, model,
+                     is_generic(l) && bd_settings_flag(model, "ignore_merges", false));
 }
 
-static bd_settings enter_stage(bd_settings *file, const char *key, const char *supported) {
-  bd_settings stage = bd_settings_enter(file, key);
-  if (stage.root) bd_settings_require(&stage, "type", BD_JSON_STRING);
-  bd_settings_expect(&stage, "type", supported);
-  return stage;
+static int32_t unigram_unknown_id(const loader *l, bd_settings *model) {
+  switch (l->class->id) {
+    case BD_CLASS_T5: return T5_UNKNOWN_ID;
+    case BD_CLASS_XLM_ROBERTA: return XLM_ROBERTA_UNKNOWN_ID;
+    case BD_CLASS_CAMEMBERT:
+      for (size_t id = 0; id < l->vocabulary.count; id++)
+        if (bd_same_text(l->vocabulary.tokens[id].spelling, l->unknown_token)) return id;
+      return 0;
+    default:
+      bd_settings_refuse(model, "byte_fallback");
+      return bd_settings_as_id(model, "the unknown token", bd_json_member(model->root, "unk_id"));
+  }
 }
 
-static void read_generic_class(loader *l, bd_settings *file) {
-  bd_settings stage = enter_stage(file, "normalizer", "BertNormalizer");
-  if (stage.root) read_normalizer(&stage, "lowercase", "handle_chinese_chars", &l->tokenizer->normalizer);
-  bd_settings_update_flag(&stage, "clean_text", &l->tokenizer->normalizer.clean_text);
-  bd_settings_leave(file, &stage);
-
-  bd_settings_require(file, "pre_tokenizer", BD_JSON_OBJECT);
-  stage = enter_stage(file, "pre_tokenizer", "BertPreTokenizer");
-  bd_settings_leave(file, &stage);
-
-  stage = bd_settings_enter(file, "post_processor");
-  l->tokenizer->template = bd_template_read(&stage);
-  bd_settings_leave(file, &stage);
-
-  stage = bd_settings_enter(file, "model");
-  l->wordpiece.unknown = bd_settings_require(&stage, "unk_token", BD_JSON_STRING)->string;
-  l->wordpiece.prefix = bd_settings_require(&stage, "continuing_subword_prefix", BD_JSON_STRING)->string;
-  const double longest = bd_settings_require(&stage, "max_input_chars_per_word", BD_JSON_NUMBER)->number;
-  if (longest >= 0)
-    l->wordpiece.longest_word = longest < INT32_MAX ? (size_t)longest : INT32_MAX;
-  else
-    bd_settings_fail(&stage, "max_input_chars_per_word is %g", longest);
-  bd_settings_leave(file, &stage);
+static bd_status read_unigram(loader *l, bd_settings *model) {
+  bd_tokenizer *t = l->tokenizer;
+  double *scores;
+  BD_CHECK(bd_vocabulary_from_scored_list(&l->vocabulary, &t->arena, model, &scores));
+  const int32_t unknown = unigram_unknown_id(l, model);
+  BD_CHECK(model->status);
+  return bd_unigram_init(&t->unigram, &t->arena, &l->vocabulary, scores, unknown);
 }
 
-/* Older files do not state the model's type. */
-static const bd_json *wordpiece_vocabulary(bd_settings *file) {
-  bd_settings_require(file, "model", BD_JSON_OBJECT);
-  bd_settings model = bd_settings_enter(file, "model");
-  bd_settings_expect(&model, "type", "WordPiece");
-  const bd_json *vocabulary = bd_json_member(model.root, "vocab");
-  if (bd_json_member(model.root, "merges")) bd_settings_fail(&model, "BPE is not supported, only WordPiece");
-  if (vocabulary && vocabulary->type == BD_JSON_ARRAY)
-    bd_settings_fail(&model, "Unigram is not supported, only WordPiece");
-  vocabulary = bd_settings_require(&model, "vocab", BD_JSON_OBJECT);
-  bd_settings_leave(file, &model);
-  return vocabulary;
+static const struct {
+  const char *type;
+  bd_status (*read)(loader *l, bd_settings *model);
+} models[] = {
+    [BD_SPLIT_BERT] = {"WordPiece", read_wordpiece},
+    [BD_SPLIT_GPT2] = {"BPE", read_bpe},
+    [BD_SPLIT_QWEN2] = {"BPE", read_bpe},
+    [BD_SPLIT_METASPACE] = {"Unigram", read_unigram},
+};
+
+/* Older files do not state it. */
+static const char *model_type(bd_settings *model) {
+  const bd_json *vocabulary = bd_json_member(model->root, "vocab");
+  const char *guess = vocabulary && vocabulary->type == BD_JSON_ARRAY ? "Unigram" : "WordPiece";
+  return bd_settings_string(model, "type", bd_json_member(model->root, "merges") ? "BPE" : guess);
 }
 
-static bd_status read_tokenizer_json(loader *l) {
+static bd_status read_model(loader *l) {
   bd_settings *file = &l->files.tokenizer;
-  const bd_json *vocabulary = wordpiece_vocabulary(file);
-  bd_token *token;
-  BD_CHECK(BD_NEW(l->arena, token, vocabulary->count));
-  l->wordpiece.tokens = token;
-  l->wordpiece.count = vocabulary->count;
-  BD_JSON_EACH (member, vocabulary)
-    *token++ = (bd_token){member->key, bd_settings_as_id(file, member->key.data, member)};
-  /* Of the stored truncation only the side counts, as the default for the config's. */
-  if (!bd_json_member(l->files.config.root, "truncation_side")) {
-    bd_settings truncation = bd_settings_enter(file, "truncation");
-    bd_settings_expect(&truncation, "direction", "Right");
-    bd_settings_leave(file, &truncation);
-  }
-  if (!l->bert_class) read_generic_class(l, file);
-  return file->status;
+  if (!file->root) return error_in("vocab.txt", read_wordpiece(l, file));
+  bd_settings_require(file, "model", BD_JSON_OBJECT);
+  BD_CHECK(file->status);
+  const bd_split_kind split = l->tokenizer->splitter.kind;
+  bd_settings model = bd_settings_enter(file, "model");
+  const char *type = model_type(&model);
+  if (strcmp(type, models[split].type) != 0)
+    bd_settings_fail(&model, "%s is not supported with this pre-tokenizer, only %s", type, models[split].type);
+  return error_in(file->path, model.status == BD_OK ? models[split].read(l, &model) : model.status);
 }
 
-static bd_status read_vocabulary_lines(loader *l) {
-  const bd_text text = l->vocabulary_lines;
-  if (bd_utf8_check(text) != BD_OK) return BD_ERR_MODEL;
-  size_t most_lines = 1;
-  for (size_t i = 0; i < text.size; i++) most_lines += text.data[i] == '\n';
-  bd_token *tokens;
-  BD_CHECK(BD_NEW(l->arena, tokens, most_lines));
-  int32_t count = 0;
-  for (size_t at = 0; at < text.size; count++) {
-    const char *newline = memchr(text.data + at, '\n', text.size - at);
-    const bd_text line = {text.data + at, (newline ? (size_t)(newline - text.data) : text.size) - at};
-    tokens[count] = (bd_token){{line.data, bd_skip_spaces_back(line, line.size)}, count};
-    at += line.size + 1;
+/* Of the stored truncation only the side counts, as the default for the config's. */
+static bd_status refuse_stored_left_truncation(bd_tokenizer_files *files) {
+  if (bd_json_member(files->config.root, "truncation_side")) return BD_OK;
+  bd_settings truncation = bd_settings_enter(&files->tokenizer, "truncation");
+  bd_settings_expect(&truncation, "direction", "Right");
+  bd_settings_leave(&files->tokenizer, &truncation);
+  return files->tokenizer.status;
+}
+
+static bool returns_types(loader *l) {
+  const bd_json *inputs = bd_settings_get(&l->files.config, "model_input_names", BD_JSON_ARRAY);
+  BD_JSON_EACH (name, inputs)
+    if (name->type == BD_JSON_STRING && strcmp(name->string.data, "token_type_ids") == 0) return true;
+  return !inputs && l->class->id == BD_CLASS_BERT;
+}
+
+static bd_status read_template(loader *l, const int32_t role_ids[BD_ROLE_COUNT]) {
+  bd_template *template = &l->tokenizer->template;
+  const bd_tokenizer_class *class = l->class;
+  template->has_types = returns_types(l);
+  template->trims_offsets = class->id == BD_CLASS_MPNET ||
+                            (class->id == BD_CLASS_ROBERTA && bd_settings_flag(&l->files.config, "trim_offsets", true));
+  template->keeps_prefix_space = l->tokenizer->splitter.adds_prefix;
+  BD_CHECK(l->files.config.status);
+  if (!class->layout) {
+    bd_template_read(template, &l->files.tokenizer);
+    return l->files.tokenizer.status;
   }
-  l->wordpiece.tokens = tokens;
-  l->wordpiece.count = count;
+  const bd_role missing = role_ids[class->opening] < 0 ? class->opening : class->closing;
+  if (role_ids[missing] < 0) return bd_fail(BD_ERR_MODEL, "the tokenizer's class needs a %s", bd_role_keys[missing]);
+  bd_template_lay_out(template, class->layout, role_ids[class->opening], role_ids[class->closing]);
   return BD_OK;
 }
 
-static bd_status index_spellings(const loader *l, bd_added_list added) {
-  bd_tokenizer *t = l->tokenizer;
-  const bd_token *tokens = l->wordpiece.tokens;
-  for (size_t i = 0; i < l->wordpiece.count; i++) t->size = bd_max(t->size, tokens[i].id + 1);
-  for (size_t i = 0; i < added.count; i++) t->size = bd_max(t->size, added.tokens[i].id + 1);
-  for (int i = 0; i < t->template.count; i++) t->size = bd_max(t->size, t->template.ids[i] + 1);
-  BD_CHECK(BD_NEW(l->arena, t->spellings, t->size));
-  for (size_t i = 0; i < l->wordpiece.count; i++) t->spellings[tokens[i].id] = tokens[i].spelling;
-  for (size_t i = 0; i < added.count; i++) t->spellings[added.tokens[i].id] = added.tokens[i].content;
+static bd_status index_spellings(bd_tokenizer *t, const bd_vocabulary *vocabulary) {
+  const bd_token *tokens = vocabulary->tokens;
+  const bd_added_token *added = t->added.tokens;
+  for (size_t i = 0; i < vocabulary->count; i++) t->size = bd_max(t->size, tokens[i].id + 1);
+  for (size_t i = 0; i < t->added.count; i++) t->size = bd_max(t->size, added[i].id + 1);
+  for (const bd_form *form = t->template.forms; form < t->template.forms + 2; form++)
+    for (int i = 0; i < form->count; i++) t->size = bd_max(t->size, form->ids[i] + 1);
+  BD_CHECK(BD_NEW(&t->arena, t->spellings, t->size));
+  for (size_t i = 0; i < vocabulary->count; i++) t->spellings[tokens[i].id] = tokens[i].spelling;
+  for (size_t i = 0; i < t->added.count; i++) t->spellings[added[i].id] = added[i].content;
   return BD_OK;
 }
 
 static bd_status build(loader *l) {
   bd_tokenizer *t = l->tokenizer;
-  BD_CHECK(choose_class(l));
+  BD_CHECK(bd_class_choose(&l->files, &l->class));
   BD_CHECK(refuse_unsupported_config(&l->files.config));
-  if (l->bert_class) BD_CHECK(read_bert_class(l));
-  const char *source = l->files.tokenizer.root ? "tokenizer.json" : "vocab.txt";
-  BD_CHECK(l->files.tokenizer.root ? read_tokenizer_json(l) : error_in(source, read_vocabulary_lines(l)));
-  BD_CHECK(error_in(source, bd_wordpiece_init(&t->model, l->arena, &l->wordpiece)));
+  BD_CHECK(refuse_stored_left_truncation(&l->files));
+  BD_CHECK(bd_stages_read(t, &l->files, l->class));
+  BD_CHECK(bd_role_read(&l->files, l->class, BD_UNK, &l->unknown_token));
+  if (!l->unknown_token.data && !is_generic(l) && t->splitter.kind == BD_SPLIT_BERT)
+    return bd_fail(BD_ERR_MODEL, "the tokenizer's class needs an unk_token");
+  BD_CHECK(read_model(l));
 
-  bd_added_list added;
   int32_t role_ids[BD_ROLE_COUNT];
-  BD_CHECK(bd_added_read(&l->files, l->bert_class, &t->model.tokens, l->arena, &added, role_ids));
+  BD_CHECK(bd_added_read(&l->files, l->class, &l->vocabulary, &t->arena, &t->added, role_ids));
   t->mask_id = role_ids[BD_MASK];
-  if (l->bert_class) {
-    if (role_ids[BD_CLS] < 0 || role_ids[BD_SEP] < 0)
-      return bd_fail(BD_ERR_MODEL, "BertTokenizer needs a cls_token and a sep_token");
-    t->template = bd_template_between(role_ids[BD_CLS], role_ids[BD_SEP]);
-  }
-  BD_CHECK(bd_added_init(&t->raw_tokens, l->arena, added, NULL));
+  BD_CHECK(read_template(l, role_ids));
+  BD_CHECK(bd_added_init(&t->raw_tokens, &t->arena, t->added, NULL));
   for (size_t lower = 0; lower < BD_COUNT(t->normalized_tokens); lower++) {
     bd_normalizer normalizer = t->normalizer;
     normalizer.lowercase_first = lower;
-    BD_CHECK(bd_added_init(&t->normalized_tokens[lower], l->arena, added, &normalizer));
+    BD_CHECK(bd_added_init(&t->normalized_tokens[lower], &t->arena, t->added, &normalizer));
   }
-  return index_spellings(l, added);
+  return index_spellings(t, &l->vocabulary);
 }
 
 static bd_status read_if_present(loader *l, const char *folder, const char *name, bd_settings *out) {
   bd_path path;
   BD_CHECK(bd_path_printf(path, "%s/%s", folder, name));
-  const bd_status status = bd_settings_read(l->arena, bd_file_exists(path) ? path : NULL, out);
+  const bd_status status = bd_settings_read(&l->file_arena, bd_file_exists(path) ? path : NULL, out);
   out->path = name; /* Later errors get the folder from load_folder. */
   return status;
 }
@@ -228,16 +209,9 @@ static bd_status load_folder(loader *l, const char *folder) {
     bd_path path;
     BD_CHECK(bd_path_printf(path, "%s/vocab.txt", folder));
     if (!bd_file_exists(path)) return bd_fail(BD_ERR_MODEL, "%s has neither tokenizer.json nor vocab.txt", folder);
-    BD_CHECK(bd_file_read(l->arena, path, &l->vocabulary_lines));
+    BD_CHECK(bd_file_read(&l->file_arena, path, &l->vocabulary_lines));
   }
   return error_in(folder, build(l));
-}
-
-static bd_status load_lines(loader *l, bd_text lines) {
-  char *copy;
-  BD_CHECK(BD_NEW(l->arena, copy, lines.size + 1));
-  l->vocabulary_lines = (bd_text){lines.size ? memcpy(copy, lines.data, lines.size) : copy, lines.size};
-  return build(l);
 }
 
 /* From `folder`, or if that is NULL from `lines`. */
@@ -246,8 +220,9 @@ static bd_status load(const char *folder, bd_text lines, bd_tokenizer **out) {
   bd_unicode_prepare();
   bd_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
   if (!tokenizer) return bd_fail(BD_ERR_MEMORY, "out of memory for a tokenizer");
-  loader l = {.tokenizer = tokenizer, .arena = &tokenizer->arena};
-  const bd_status status = folder ? load_folder(&l, folder) : load_lines(&l, lines);
+  loader l = {.tokenizer = tokenizer, .vocabulary_lines = lines};
+  const bd_status status = folder ? load_folder(&l, folder) : build(&l);
+  bd_arena_free(&l.file_arena);
   if (status == BD_OK)
     *out = tokenizer;
   else

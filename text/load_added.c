@@ -1,14 +1,12 @@
 #include "text/load_added.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-static const struct {
-  const char *key, *bert_default;
-} roles[BD_ROLE_COUNT] = {
-    [BD_BOS] = {"bos_token", NULL},       [BD_EOS] = {"eos_token", NULL},    [BD_UNK] = {"unk_token", "[UNK]"},
-    [BD_SEP] = {"sep_token", "[SEP]"},    [BD_PAD] = {"pad_token", "[PAD]"}, [BD_CLS] = {"cls_token", "[CLS]"},
-    [BD_MASK] = {"mask_token", "[MASK]"},
-};
+const char *const bd_role_keys[BD_ROLE_COUNT] = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                                 "pad_token", "cls_token", "mask_token"};
+
+enum { T5_SENTINELS = 100, MOST_SENTINELS = 1 << 16 };
 
 /* A token as a file states it. Until it is added, its id is the stated one, which only sets the order. */
 typedef struct {
@@ -18,6 +16,8 @@ typedef struct {
 
 typedef struct {
   const bd_tokenizer_files *files;
+  const bd_tokenizer_class *class;
+  bd_arena *arena;
   bd_text role_contents[BD_ROLE_COUNT];
   bd_buffer entries;
 } reader;
@@ -26,18 +26,15 @@ static entry *entries(const reader *r) { return (entry *)r->entries.data; }
 static size_t entry_count(const reader *r) { return r->entries.size / sizeof(entry); }
 
 static bd_status append(reader *r, bd_added_token token) {
+  BD_CHECK(bd_keep_text(r->arena, &token.content));
   const entry added = {token, entry_count(r)};
   bd_buffer_append(&r->entries, &added, sizeof added);
   return bd_buffer_status(&r->entries);
 }
 
-static bool same(bd_text a, bd_text b) {
-  return a.data && b.data && a.size == b.size && !memcmp(a.data, b.data, a.size);
-}
-
 static const bd_json *stated_role(const bd_tokenizer_files *files, bd_role role) {
-  const bd_json *mapped = bd_json_member(files->special_tokens_map.root, roles[role].key);
-  return mapped ? mapped : bd_json_member(files->config.root, roles[role].key);
+  const bd_json *mapped = bd_json_member(files->special_tokens_map.root, bd_role_keys[role]);
+  return mapped ? mapped : bd_json_member(files->config.root, bd_role_keys[role]);
 }
 
 /* A token is written as its content, or as an object that has it. NULL for anything else. */
@@ -46,17 +43,18 @@ static const bd_json *content_of(const bd_json *token) {
   return content && content->type == BD_JSON_STRING ? content : NULL;
 }
 
-bd_status bd_role_read(const bd_tokenizer_files *files, bool bert_class, bd_role role, bd_text *content) {
+bd_status bd_role_read(const bd_tokenizer_files *files, const bd_tokenizer_class *class, bd_role role,
+                       bd_text *content) {
   const bd_json *stated = stated_role(files, role);
-  if (!stated && !bert_class && role == BD_PAD)
+  if (!stated && class->id == BD_CLASS_GENERIC && role == BD_PAD)
     stated = bd_json_member(bd_json_member(files->tokenizer.root, "padding"), "pad_token");
-  const char *fallback = bert_class && !stated ? roles[role].bert_default : NULL;
+  const char *fallback = stated ? NULL : class->roles[role];
   *content = content_of(stated) ? content_of(stated)->string : (bd_text){fallback, fallback ? strlen(fallback) : 0};
   if (content->data || !stated || stated->type == BD_JSON_NULL) return BD_OK;
   return bd_fail(BD_ERR_MODEL, "%s: %s is neither a string nor an object with content",
-                 stated == bd_json_member(files->config.root, roles[role].key) ? "tokenizer_config.json"
-                                                                               : "special_tokens_map.json",
-                 roles[role].key);
+                 stated == bd_json_member(files->config.root, bd_role_keys[role]) ? "tokenizer_config.json"
+                                                                                  : "special_tokens_map.json",
+                 bd_role_keys[role]);
 }
 
 /* `place` names the token's file or list in errors. */
@@ -66,7 +64,7 @@ static bd_status read_token(reader *r, const char *place, const bd_json *stated,
   bd_settings flags = {place, stated, BD_OK};
   bd_added_token token = {content_of(stated)->string, .id = id};
   if (!special) special = bd_settings_flag(&flags, "special", false);
-  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) special |= same(token.content, r->role_contents[role]);
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) special |= bd_same_text(token.content, r->role_contents[role]);
   token.normalized = !special && stated->type == BD_JSON_OBJECT;
   bd_settings_update_flag(&flags, "normalized", &token.normalized);
   token.single_word = bd_settings_flag(&flags, "single_word", false);
@@ -109,7 +107,7 @@ static bool is_list(const bd_json *value) { return value && value->type == BD_JS
 
 static bool list_has(const bd_json *list, bd_text content) {
   BD_JSON_EACH (token, is_list(list) ? list : NULL)
-    if (content_of(token) && same(content_of(token)->string, content)) return true;
+    if (content_of(token) && bd_same_text(content_of(token)->string, content)) return true;
   return false;
 }
 
@@ -119,7 +117,7 @@ static bd_status read_added_tokens_json(reader *r) {
     bool special = list_has(config_extras(r->files), member->key) ||
                    list_has(bd_json_member(r->files->special_tokens_map.root, "extra_special_tokens"), member->key);
     for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
-      special |= stated_role(r->files, role) && same(member->key, r->role_contents[role]);
+      special |= stated_role(r->files, role) && bd_same_text(member->key, r->role_contents[role]);
     const int32_t id = bd_settings_as_id(&file, member->key.data, member);
     BD_CHECK(append(r, (bd_added_token){member->key, id, .normalized = !special}));
   }
@@ -161,7 +159,7 @@ static bd_status read_numbered_tokens(reader *r) {
 /* A model's own kind of special token, such as image_token. */
 static bool is_custom_role(const bd_json *member) {
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
-    if (strcmp(member->key.data, roles[role].key) == 0) return false;
+    if (strcmp(member->key.data, bd_role_keys[role]) == 0) return false;
   const size_t suffix = strlen("_token");
   return member->key.size >= suffix && !strcmp(member->key.data + member->key.size - suffix, "_token") &&
          content_of(member);
@@ -172,14 +170,36 @@ static bd_status read_each(reader *r, const bd_json *tokens, bool special) {
   return BD_OK;
 }
 
+static bd_status add_plain(reader *r, const char *content) {
+  return append(r, (bd_added_token){.content = {content, strlen(content)}});
+}
+
+/* The special tokens that a class adds if no file lists any. */
+static bd_status add_class_extras(reader *r) {
+  static const char *const unused[] = {"<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED"};
+  for (size_t i = 0; r->class->id == BD_CLASS_CAMEMBERT && i < BD_COUNT(unused); i++) BD_CHECK(add_plain(r, unused[i]));
+  if (r->class->id != BD_CLASS_T5) return BD_OK;
+  const bd_json *count = bd_json_member(r->files->config.root, "extra_ids");
+  if (count && !bd_is_whole_number(count, 0, MOST_SENTINELS))
+    return bd_fail(BD_ERR_MODEL, "%s: extra_ids is not a whole number from 0 to %d", r->files->config.path,
+                   MOST_SENTINELS);
+  for (int i = 0; i < (count ? count->number : T5_SENTINELS); i++) {
+    char sentinel[32];
+    snprintf(sentinel, sizeof sentinel, "<extra_id_%d>", i);
+    BD_CHECK(add_plain(r, sentinel));
+  }
+  return BD_OK;
+}
+
 static bd_status read_special_tokens(reader *r) {
   const bd_json *config = r->files->config.root, *map = r->files->special_tokens_map.root;
   for (bd_role role = 0; role < BD_ROLE_COUNT; role++) {
     const bd_json *stated = stated_role(r->files, role);
-    if (content_of(stated))
-      BD_CHECK(read_token(r, roles[role].key, stated, true, 0));
+    const bool lstrip = role == BD_MASK && r->class->mask_takes_spaces;
+    if (stated && stated->type == BD_JSON_OBJECT)
+      BD_CHECK(read_token(r, bd_role_keys[role], stated, true, 0));
     else if (r->role_contents[role].data)
-      BD_CHECK(append(r, (bd_added_token){.content = r->role_contents[role]}));
+      BD_CHECK(append(r, (bd_added_token){r->role_contents[role], .lstrip = lstrip}));
   }
   BD_JSON_EACH (member, map) {
     if (!is_custom_role(member)) continue;
@@ -194,17 +214,19 @@ static bd_status read_special_tokens(reader *r) {
   BD_CHECK(read_each(r, extras, !is_list(extras)));
   BD_CHECK(read_each(r, mapped, true));
   const bool listed = (extras && extras->type != BD_JSON_OBJECT) || is_list(mapped);
-  return listed ? BD_OK : read_each(r, bd_json_member(map, "additional_special_tokens"), true);
+  if (listed) return BD_OK;
+  const bd_json *older = bd_json_member(map, "additional_special_tokens");
+  return older ? read_each(r, older, true) : add_class_extras(r);
 }
 
 /* Whatever id a file states, a token has the vocabulary's, or else the next free one. Of the entries that have the
  * same content the last sets the flags, but a special token does not override a numbered one. */
-static bd_status assign_ids(reader *r, size_t numbered, const bd_lexicon *vocabulary, bd_arena *arena,
+static bd_status assign_ids(reader *r, size_t numbered, const bd_vocabulary *vocabulary,
                             int32_t role_ids[BD_ROLE_COUNT]) {
   entry *all = entries(r);
   bd_lexicon first_places;
-  BD_CHECK(bd_lexicon_init(&first_places, arena, entry_count(r)));
-  int32_t next_id = vocabulary->count;
+  BD_CHECK(bd_lexicon_init(&first_places, r->arena, entry_count(r)));
+  int32_t next_id = vocabulary->next_id;
   for (size_t i = 0; i < entry_count(r); i++) {
     bd_added_token *token = &all[i].token;
     const int32_t first = bd_lexicon_get(&first_places, token->content);
@@ -214,7 +236,7 @@ static bd_status assign_ids(reader *r, size_t numbered, const bd_lexicon *vocabu
       token->id = -1;
     } else if (token->content.size) {
       bd_lexicon_put(&first_places, token->content, i);
-      token->id = bd_lexicon_get(vocabulary, token->content);
+      token->id = bd_lexicon_get(&vocabulary->ids, token->content);
       if (token->id < 0) token->id = next_id++;
     } else {
       token->id = -1;
@@ -227,17 +249,20 @@ static bd_status assign_ids(reader *r, size_t numbered, const bd_lexicon *vocabu
   return BD_OK;
 }
 
-bd_status bd_added_read(const bd_tokenizer_files *files, bool bert_class, const bd_lexicon *vocabulary, bd_arena *arena,
-                        bd_added_list *list, int32_t role_ids[BD_ROLE_COUNT]) {
+bd_status bd_added_read(const bd_tokenizer_files *files, const bd_tokenizer_class *class,
+                        const bd_vocabulary *vocabulary, bd_arena *arena, bd_added_list *list,
+                        int32_t role_ids[BD_ROLE_COUNT]) {
   bd_status status = BD_OK;
-  reader r = {.files = files};
-  for (bd_role role = 0; role < BD_ROLE_COUNT; role++)
-    BD_TRY(bd_role_read(files, bert_class, role, &r.role_contents[role]));
-  if (!bert_class) BD_TRY(read_tokenizer_json(&r));
+  reader r = {files, class, .arena = arena};
+  for (bd_role role = 0; role < BD_ROLE_COUNT; role++) BD_TRY(bd_role_read(files, class, role, &r.role_contents[role]));
+  if (class->id == BD_CLASS_GENERIC) BD_TRY(read_tokenizer_json(&r));
   BD_TRY(read_numbered_tokens(&r));
   const size_t numbered = entry_count(&r);
   BD_TRY(read_special_tokens(&r));
-  BD_TRY(assign_ids(&r, numbered, vocabulary, arena, role_ids));
+  if (class->id == BD_CLASS_QWEN2) /* which adds its special tokens again, with no flags */
+    for (entry *e = entries(&r) + numbered; e < entries(&r) + entry_count(&r); e++)
+      e->token = (bd_added_token){.content = e->token.content};
+  BD_TRY(assign_ids(&r, class->id == BD_CLASS_QWEN2 ? 0 : numbered, vocabulary, role_ids));
   keep_one_per_id(&r, 0);
 
   *list = (bd_added_list){0};

@@ -3,12 +3,12 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "text/compose.h"
 #include "text/unicode.h"
 
 enum {
   DOTTED_CAPITAL_I = 0x130, /* the one capital whose lower case has two characters */
   DOT_ABOVE = 0x307,
-  MOST_PARTS = 4,  /* of a canonical decomposition */
   MOST_GROWTH = 3, /* in bytes, as when a Hangul syllable becomes three letters */
 };
 
@@ -22,19 +22,17 @@ typedef struct {
   bool disordered;
 } writer;
 
-static int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
-
 /* NFD's stable sort by combining class. It counts, since a run has no bound, and uses the room after the output. */
 static void sort_marks(char *marks, size_t size) {
   size_t place[UINT8_MAX + 2] = {0};
   const char *copy = memcpy(marks + size, marks, size);
   for (const char *at = copy, *next = at; at < copy + size; at = next) {
-    const int class = combining_class(bd_utf8_next(&next));
+    const int class = bd_combining_class(bd_utf8_next(&next));
     place[class + 1] += next - at;
   }
   for (size_t i = 1; i < BD_COUNT(place); i++) place[i] += place[i - 1];
   for (const char *at = copy, *next = at; at < copy + size;) {
-    const int class = combining_class(bd_utf8_next(&next));
+    const int class = bd_combining_class(bd_utf8_next(&next));
     while (at < next) marks[place[class]++] = *at++;
   }
 }
@@ -73,7 +71,7 @@ static void write_part(writer *w, int32_t code) {
   if (!(flags & BD_CHAR_COMBINES)) end_marks(w);
   if (flags & BD_CHAR_ACCENT) return;
   if (flags & BD_CHAR_COMBINES) {
-    const int class = combining_class(code);
+    const int class = bd_combining_class(code);
     if (!w->marks) w->marks = w->end;
     w->disordered |= class < w->last_class;
     w->last_class = class;
@@ -86,15 +84,13 @@ static void write_letter(writer *w, int32_t code) {
     write_cased(w, code);
     return;
   }
-  int32_t parts[MOST_PARTS] = {code};
-  ptrdiff_t count = 1;
-  if (bd_char_classes[code] & BD_CHAR_DECOMPOSES)
-    count = utf8proc_decompose_char(code, parts, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
-  for (ptrdiff_t i = 0; i < count; i++) {
+  int32_t parts[BD_MOST_PARTS];
+  const int count = bd_char_decompose(code, parts);
+  for (int i = 0; i < count; i++) {
     const char *start = w->end;
     write_part(w, parts[i]);
     if (w->trace && bd_char_classes[parts[i]] & BD_CHAR_COMBINES)
-      bd_trace_mark(w->trace, w->character, w->end - start, combining_class(parts[i]), i == 0);
+      bd_trace_mark(w->trace, w->character, w->end - start, bd_combining_class(parts[i]), i == 0);
   }
 }
 
@@ -138,6 +134,7 @@ static size_t copy_printable_ascii(const char *from, size_t size, char *to, bool
   return done;
 }
 
+/* Lower-casing and BertNormalizer. */
 static bd_status normalize(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace) {
   /* Twice the room, for sort_marks. */
   writer w = {.steps = normalizer, .trace = trace, .end = bd_buffer_reserve(out, text.size * 2 * MOST_GROWTH)};
@@ -159,19 +156,58 @@ static bd_status normalize(const bd_normalizer *normalizer, bd_text text, bd_buf
   return trace ? bd_trace_status(trace) : BD_OK;
 }
 
-BD_OWN_COPY bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out,
-                                          bd_trace *trace) {
-  return trace ? normalize(normalizer, text, out, trace) : normalize(normalizer, text, out, NULL);
+BD_OWN_COPY static bd_status write_characters(const bd_normalizer *n, bd_text text, bd_buffer *out, bd_trace *trace) {
+  if (trace) return normalize(n, text, out, trace);
+  if (n->clean_text || n->lowercase_first || n->pad_ideographs || n->strip_accents || n->lowercase)
+    return normalize(n, text, out, NULL);
+  bd_buffer_append(out, text.data, text.size);
+  return bd_buffer_status(out);
 }
 
-size_t bd_normalizer_next_seam(bd_text text, size_t offset) {
+static bd_status rewrite_from(const bd_normalizer *normalizer, bd_buffer *out, size_t start, bd_trace *trace) {
+  bd_rewrite rewrite = {out, {out->data + start, out->size - start}, .trace = trace};
+  if (normalizer->map) bd_character_map_apply(normalizer->map, &rewrite);
+  const bd_status composed = normalizer->composes ? bd_compose(&rewrite) : BD_OK;
+  BD_CHECK(bd_rewrite_finish(&rewrite));
+  return composed;
+}
+
+/* The space that is left has the origin of its run's last. */
+static void collapse_spaces(bd_buffer *out, size_t start, bd_trace *trace) {
+  int32_t *origins = trace ? (int32_t *)trace->origins.data : NULL;
+  size_t size = start;
+  for (size_t i = start; i < out->size; i++) {
+    if (out->data[i] != ' ' || !size || out->data[size - 1] != ' ') out->data[size++] = out->data[i];
+    if (origins) origins[size - 1] = origins[i];
+  }
+  out->size = size;
+  if (trace) trace->origins.size = size * sizeof *origins;
+}
+
+bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_buffer *out, bd_trace *trace) {
+  const size_t start = out->size;
+  BD_CHECK(write_characters(normalizer, text, out, trace));
+  if (normalizer->map || normalizer->composes) BD_CHECK(rewrite_from(normalizer, out, start, trace));
+  if (normalizer->collapses_spaces) collapse_spaces(out, start, trace);
+  return BD_OK;
+}
+
+static bool may_part(const bd_normalizer *normalizer, int32_t before, int32_t after) {
+  if (bd_char_classes[before] & BD_CHAR_SPACE) return false;
+  if (normalizer->map)
+    return !(bd_grapheme_classes[before] & BD_GRAPHEME_PREPENDS) &&
+           !(bd_grapheme_classes[after] & (BD_GRAPHEME_EXTENDS | BD_GRAPHEME_PICTOGRAPH | BD_GRAPHEME_CONSONANT));
+  /* Marks on the two sides of a control meet once it is dropped. */
+  return !(bd_char_classes[after] & (normalizer->composes ? BD_CHAR_UNSTABLE : BD_CHAR_COMBINES | BD_CHAR_CONTROL));
+}
+
+size_t bd_normalizer_next_seam(const bd_normalizer *normalizer, bd_text text, size_t offset) {
   if (offset >= text.size) return text.size;
   while (offset < text.size && bd_utf8_continues(text.data[offset])) offset++;
-  unsigned before = bd_class_at(text, offset - 1);
-  for (const char *next = text.data + offset; offset < text.size; offset = next - text.data) {
-    const unsigned after = bd_char_classes[bd_utf8_next(&next)];
-    /* Marks on the two sides of a control meet once it is dropped. */
-    if (!(before & BD_CHAR_SPACE) && !(after & (BD_CHAR_COMBINES | BD_CHAR_CONTROL))) break;
+  const char *next = text.data + bd_utf8_start(text, offset - 1);
+  for (int32_t before = bd_utf8_next(&next); offset < text.size; offset = next - text.data) {
+    const int32_t after = bd_utf8_next(&next);
+    if (may_part(normalizer, before, after)) break;
     before = after;
   }
   return offset;

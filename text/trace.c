@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "text/byte_level.h"
 #include "text/tokenizer.h"
 #include "text/unicode.h"
 
@@ -70,11 +71,12 @@ void bd_trace_token(bd_trace *trace, int64_t index, int32_t id, bd_text source) 
   if (!span) return;
   trace->spans->size += sizeof *span;
   if (trace->segment->size) {
+    /* One byte of a character counts as all of it. */
     const int32_t *origins = (const int32_t *)trace->origins.data + (source.data - trace->segment->data);
-    *span = (bd_span){id, origins[0], .end = origins[source.size - 1] + 1};
+    *span = (bd_span){id, origins[0], origins[source.size - 1] + 1, trace->word};
   } else {
     const int32_t start = source.data - trace->text.data;
-    *span = (bd_span){id, start, .end = start + source.size};
+    *span = (bd_span){id, start, start + source.size, trace->word};
   }
 }
 
@@ -91,6 +93,7 @@ static int32_t move_to(position *at, const char *text, int32_t offset) {
 
 bd_status bd_trace_finish(bd_trace *trace) {
   BD_CHECK(bd_buffer_status(trace->spans));
+  BD_CHECK(bd_buffer_status(&trace->added));
   position start = {0}, end = {0};
   for (size_t at = trace->earlier_bytes; at < trace->spans->size; at += sizeof(bd_span)) {
     bd_span *span = (bd_span *)(trace->spans->data + at);
@@ -100,7 +103,46 @@ bd_status bd_trace_finish(bd_trace *trace) {
   return BD_OK;
 }
 
+typedef struct {
+  int64_t index;
+  int32_t leading, trailing; /* characters */
+} margins;
+
+static margins margins_of(int64_t index, bd_text token) {
+  margins found = {.index = index};
+  bool all_spaces = true;
+  for (const char *at = token.data; at < token.data + token.size;) {
+    const int32_t code = bd_utf8_next(&at);
+    const bool is_space = code == BD_SPELT_SPACE || bd_char_classes[code] & BD_CHAR_SPACE;
+    all_spaces &= is_space;
+    found.leading += all_spaces;
+    found.trailing = is_space ? found.trailing + 1 : 0;
+  }
+  return found;
+}
+
+void bd_trace_added(bd_trace *trace, int64_t index, bd_text source) {
+  const margins added = margins_of(index, source);
+  bd_buffer_append(&trace->added, &added, sizeof added);
+}
+
+void bd_trace_trim(bd_trace *trace, const bd_text *spellings, bool keeps_prefix_space) {
+  const margins *added = (const margins *)trace->added.data;
+  size_t added_left = trace->added.size / sizeof *added;
+  const int64_t count = (trace->spans->size - trace->earlier_bytes) / sizeof(bd_span);
+  for (int64_t i = 0; i < count; i++) {
+    bd_span *span = (bd_span *)(trace->spans->data + trace->earlier_bytes) + i;
+    const bool is_added = added_left && added->index == i;
+    const margins m = is_added ? *added++ : margins_of(i, spellings[span->id]);
+    added_left -= is_added;
+    if (!(keeps_prefix_space && m.leading == 1 && (i == 0 || span->start == 0)))
+      span->start = bd_min((int64_t)span->start + m.leading, span->end);
+    if (span->end >= m.trailing) span->end = bd_max(span->end - m.trailing, span->start);
+  }
+}
+
 void bd_trace_free(bd_trace *trace) {
+  bd_buffer_free(&trace->added);
   bd_buffer_free(&trace->origins);
   bd_buffer_free(&trace->marks);
   bd_buffer_free(&trace->leads);

@@ -15,6 +15,8 @@ typedef struct {
 
   bd_buffer origins;      /* int32_t for each byte of the segment: where its character starts in the text */
   bd_buffer marks, leads; /* the open run of combining marks, and the origins of those that lead a decomposition */
+  bd_buffer added;        /* the spaces at the ends of each added token, for bd_trace_trim */
+  int32_t word;           /* the index of the current one */
 } bd_trace;
 
 /* The segment has gained a byte for each of these bytes of the text. */
@@ -37,5 +39,11 @@ void bd_trace_token(bd_trace *trace, int64_t index, int32_t id, bd_text source);
 
 /* Turns the spans' bytes into characters. */
 bd_status bd_trace_finish(bd_trace *trace);
+
+/* Token `index` is an added one, found as `source`. */
+void bd_trace_added(bd_trace *trace, int64_t index, bd_text source);
+
+/* After bd_trace_finish: moves each span's ends inward by the spaces that its token starts and ends with. */
+void bd_trace_trim(bd_trace *trace, const bd_text *spellings, bool keeps_prefix_space);
 
 void bd_trace_free(bd_trace *trace);

@@ -1,5 +1,6 @@
 /* Unicode as the reference sees it. Its Rust crates mix several versions of the standard, so classes and cases come
- * from unicode_facts.h. utf8proc gives only decompositions and combining classes, which no later version may change. */
+ * from unicode_facts.h. utf8proc gives only (de)compositions and combining classes, which no later version may change.
+ */
 #pragma once
 
 #include "base/status.h"
@@ -16,16 +17,39 @@ enum {
   BD_CHAR_COMBINES = 1 << 6, /* NFD may move it, or its first part, before the previous character */
   BD_CHAR_WORD = 1 << 7,     /* \w */
   BD_CHAR_CAPITAL = 1 << 8,
+  BD_CHAR_LETTER = 1 << 9,    /* \p{L} */
+  BD_CHAR_NUMBER = 1 << 10,   /* \p{N} */
+  BD_CHAR_UNSTABLE = 1 << 11, /* NFC may change it, move it or join it to an earlier character */
 };
 
-/* BD_CHAR_ flags by code point, filled by bd_unicode_prepare. */
+enum {
+  BD_GRAPHEME_CONTROL = 1 << 0,
+  BD_GRAPHEME_EXTENDS = 1 << 1,
+  BD_GRAPHEME_PREPENDS = 1 << 2,
+  BD_GRAPHEME_PICTOGRAPH = 1 << 3,
+  BD_GRAPHEME_IN_PICTOGRAPH = 1 << 4, /* may stand between one and the joiner that leads to the next */
+  BD_GRAPHEME_CONSONANT = 1 << 5,
+  BD_GRAPHEME_LINKS = 1 << 6,       /* two consonants */
+  BD_GRAPHEME_IN_CONJUNCT = 1 << 7, /* may stand between them */
+};
+
+/* BD_CHAR_ and BD_GRAPHEME_ flags by code point, filled by bd_unicode_prepare. */
 extern uint16_t bd_char_classes[0x110000];
+extern uint8_t bd_grapheme_classes[0x110000];
 
 /* Any thread may call it, any number of times. */
 void bd_unicode_prepare(void);
 
 /* For a BD_CHAR_CAPITAL: the first character of its lower case. */
 int32_t bd_char_lower(int32_t capital);
+
+enum { BD_MOST_PARTS = 4 };
+
+/* Writes the canonical decomposition, and gives its length. */
+int bd_char_decompose(int32_t code, int32_t parts[BD_MOST_PARTS]);
+
+/* For a character that does not decompose. */
+int bd_combining_class(int32_t code);
 
 bool bd_utf8_is_valid(bd_text text);
 

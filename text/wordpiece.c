@@ -4,26 +4,26 @@ static bool starts_with(bd_text text, bd_text prefix) {
   return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
 }
 
-bd_status bd_wordpiece_init(bd_wordpiece *model, bd_arena *arena, const bd_wordpiece_source *source) {
-  const bd_token *const end = source->tokens + source->count;
-  const bd_text prefix = source->prefix;
+bd_status bd_wordpiece_init(bd_wordpiece *model, bd_arena *arena, const bd_vocabulary *vocabulary,
+                            const bd_wordpiece_options *options) {
+  const bd_token *const end = vocabulary->tokens + vocabulary->count;
+  const bd_text prefix = options->prefix;
   size_t continuations = 0;
-  for (const bd_token *token = source->tokens; token < end; token++)
+  for (const bd_token *token = vocabulary->tokens; token < end; token++)
     continuations += starts_with(token->spelling, prefix);
-  BD_CHECK(bd_lexicon_init(&model->tokens, arena, source->count));
+  model->tokens = vocabulary->ids;
   BD_CHECK(bd_lexicon_init(&model->continuations, arena, continuations));
 
-  for (const bd_token *token = source->tokens; token < end; token++) {
+  for (const bd_token *token = vocabulary->tokens; token < end; token++) {
     const bd_text whole = token->spelling;
-    bd_lexicon_put(&model->tokens, whole, token->id);
     if (starts_with(whole, prefix))
       bd_lexicon_put(&model->continuations, (bd_text){whole.data + prefix.size, whole.size - prefix.size}, token->id);
   }
-  model->longest_word = source->longest_word;
-  model->unknown = bd_lexicon_get(&model->tokens, source->unknown);
+  model->longest_word = options->longest_word;
+  model->unknown = bd_lexicon_get(&model->tokens, options->unknown);
   if (model->unknown >= 0) return BD_OK;
-  return bd_fail(BD_ERR_MODEL, "the vocabulary of %zu tokens lacks the unknown token %.*s", source->count,
-                 (int)source->unknown.size, source->unknown.data);
+  return bd_fail(BD_ERR_MODEL, "the vocabulary of %zu tokens lacks the unknown token %.*s", vocabulary->count,
+                 (int)options->unknown.size, options->unknown.data);
 }
 
 static bool has_more_characters(const char *word, size_t size, size_t most) {

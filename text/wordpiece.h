@@ -2,19 +2,12 @@
 #pragma once
 
 #include "text/ids.h"
-#include "text/lexicon.h"
+#include "text/vocabulary.h"
 
 typedef struct {
-  bd_text spelling;
-  int32_t id;
-} bd_token;
-
-typedef struct {
-  const bd_token *tokens;
-  size_t count;
   bd_text unknown, prefix; /* "[UNK]" and "##" */
   size_t longest_word;     /* in characters */
-} bd_wordpiece_source;
+} bd_wordpiece_options;
 
 typedef struct {
   bd_lexicon tokens, continuations; /* the latter without their prefix */
@@ -22,7 +15,8 @@ typedef struct {
   size_t longest_word;
 } bd_wordpiece;
 
-bd_status bd_wordpiece_init(bd_wordpiece *model, bd_arena *arena, const bd_wordpiece_source *source);
+bd_status bd_wordpiece_init(bd_wordpiece *model, bd_arena *arena, const bd_vocabulary *vocabulary,
+                            const bd_wordpiece_options *options);
 
 /* The word is the first `size` bytes of `text`. */
 void bd_wordpiece_encode(const bd_wordpiece *model, bd_text text, size_t size, bd_ids *ids);

@@ -1,13 +1,17 @@
-/* tokenizer_driver FOLDER LIMIT [lower] [spans] [time] < texts > ids
+/* tokenizer_driver FOLDER LIMIT [lower] [spans | pairs | decode] [time] < texts > ids
  * Each text comes after its size, a uint32. The output is int32: the tokenizer's size, mask id and leading count, then
- * for each text whether it was cut, its count and its ids; or with `spans`, its count and each token's id, start and
- * end. With `time` it prints the best of several passes instead. */
+ *   for each text, whether it was cut, its count and its ids;
+ *   with `spans`, its count and each token's id, start, end and word;
+ *   with `pairs`, for each two texts, whether they were cut, the count, the ids and the types;
+ *   with `decode`, a line of JSON for each token of the vocabulary.
+ * With `time` it prints the best of several passes instead. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "text/tokenizer.h"
 
 enum { TIMED_PASSES = 15 };
@@ -15,9 +19,10 @@ enum { TIMED_PASSES = 15 };
 typedef struct {
   bd_tokenizer *tokenizer;
   bd_buffer input, scratch, spans;
-  int32_t *ids;
+  size_t read; /* bytes of the input */
+  int32_t *ids, *types;
   int limit;
-  bool lower, with_spans, timed;
+  bool lower, with_spans, pairs, decode, timed;
 } driver;
 
 static bd_status read_input(bd_buffer *input) {
@@ -26,12 +31,22 @@ static bd_status read_input(bd_buffer *input) {
   return bd_buffer_status(input);
 }
 
+static bd_text next_text(driver *d) {
+  uint32_t size;
+  memcpy(&size, d->input.data + d->read, sizeof size);
+  d->read += sizeof size + size;
+  return (bd_text){d->input.data + d->read - size, size};
+}
+
 static bd_status write_ids(driver *d, bd_text text, FILE *out, int *count) {
   bool truncated;
-  BD_CHECK(bd_tokenize(d->tokenizer, text, &d->scratch, d->ids, d->limit, count, &truncated));
+  BD_CHECK(d->pairs ? bd_tokenize_pair(d->tokenizer, text, next_text(d), &d->scratch, d->ids, d->types, d->limit, count,
+                                       &truncated)
+                    : bd_tokenize(d->tokenizer, text, &d->scratch, d->ids, d->limit, count, &truncated));
   if (!out) return BD_OK;
   fwrite((int32_t[]){truncated, *count}, sizeof(int32_t), 2, out);
   fwrite(d->ids, sizeof(int32_t), *count, out);
+  if (d->pairs) fwrite(d->types, sizeof(int32_t), *count, out);
   return BD_OK;
 }
 
@@ -48,15 +63,26 @@ static bd_status write_spans(driver *d, bd_text text, FILE *out, int *count) {
 /* `out` may be NULL. */
 static bd_status tokenize_all(driver *d, FILE *out, int64_t *tokens) {
   *tokens = 0;
-  uint32_t size;
-  for (size_t at = 0; at < d->input.size; at += sizeof size + size) {
-    memcpy(&size, d->input.data + at, sizeof size);
+  for (d->read = 0; d->read < d->input.size;) {
     int count;
-    const bd_text text = {d->input.data + at + sizeof size, size};
-    BD_CHECK((d->with_spans ? write_spans : write_ids)(d, text, out, &count));
+    BD_CHECK((d->with_spans ? write_spans : write_ids)(d, next_text(d), out, &count));
     *tokens += count;
   }
   return BD_OK;
+}
+
+static bd_status print_tokens(driver *d) {
+  bd_buffer lines = {0};
+  for (int32_t id = 0; id < bd_tokenizer_size(d->tokenizer); id++) {
+    d->scratch.size = 0;
+    bd_tokenizer_decode_token(d->tokenizer, id, &d->scratch);
+    bd_json_append_string(&lines, (bd_text){d->scratch.data, d->scratch.size});
+    bd_buffer_append(&lines, "\n", 1);
+  }
+  const bd_status status = bd_buffer_status(&lines);
+  if (lines.size) fwrite(lines.data, 1, lines.size, stdout);
+  bd_buffer_free(&lines);
+  return status;
 }
 
 static bd_status print_times(driver *d, double open_seconds) {
@@ -78,8 +104,9 @@ static bd_status run(driver *d, const char *folder) {
   if (d->timed) return print_times(d, bd_now() - start);
   if (d->lower) bd_tokenizer_force_lower_case(d->tokenizer);
   const int32_t facts[] = {bd_tokenizer_size(d->tokenizer), bd_tokenizer_mask_id(d->tokenizer),
-                           bd_tokenizer_leading_count(d->tokenizer)};
+                           bd_tokenizer_frame(d->tokenizer, false)->before.count};
   fwrite(facts, sizeof facts, 1, stdout);
+  if (d->decode) return print_tokens(d);
   int64_t tokens;
   return tokenize_all(d, stdout, &tokens);
 }
@@ -90,15 +117,19 @@ int main(int argc, char **argv) {
   for (int i = 3; i < argc; i++) {
     d.lower |= strcmp(argv[i], "lower") == 0;
     d.with_spans |= strcmp(argv[i], "spans") == 0;
+    d.pairs |= strcmp(argv[i], "pairs") == 0;
+    d.decode |= strcmp(argv[i], "decode") == 0;
     d.timed |= strcmp(argv[i], "time") == 0;
   }
   d.ids = malloc(d.limit * sizeof *d.ids);
-  const bd_status status = d.ids ? run(&d, argv[1]) : bd_fail(BD_ERR_MEMORY, "out of memory");
+  d.types = malloc(d.limit * sizeof *d.types);
+  const bd_status status = d.ids && d.types ? run(&d, argv[1]) : bd_fail(BD_ERR_MEMORY, "out of memory");
   if (status != BD_OK) fprintf(stderr, "%s\n", bd_error());
   bd_tokenizer_close(d.tokenizer);
   bd_buffer_free(&d.input);
   bd_buffer_free(&d.scratch);
   bd_buffer_free(&d.spans);
   free(d.ids);
+  free(d.types);
   return status != BD_OK;
 }

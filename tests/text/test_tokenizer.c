@@ -64,6 +64,26 @@ TEST(ids_stay_within_the_limit) {
   assert_fails(tokenize(f, (bd_text)TEXT("tea"), 1), "no room for the 2 special");
 }
 
+TEST(a_pair_is_laid_out_as_its_frame_says) {
+  static const int32_t want_ids[] = {CLS, TEA, SEP, POT, POT, SEP}, want_types[] = {0, 0, 0, 1, 1, 1};
+  static const bd_text first = TEXT("tea tea"), second = TEXT("pot pot"), broken = TEXT("\xff");
+  fixture *f = *state;
+  int32_t types[MOST_IDS];
+  assert_ok(bd_tokenize_pair(f->tokenizer, first, second, &f->scratch, f->ids, types, 6, &f->count, &f->truncated));
+  assert_true(f->count == 6 && f->truncated);
+  assert_memory_equal(f->ids, want_ids, sizeof want_ids);
+  assert_memory_equal(types, want_types, sizeof want_types);
+  assert_fails(bd_tokenize_pair(f->tokenizer, first, second, &f->scratch, f->ids, types, 2, &f->count, &f->truncated),
+               "no room for the 3 special");
+  assert_fails(bd_tokenize_pair(f->tokenizer, first, broken, &f->scratch, f->ids, types, 3, &f->count, &f->truncated),
+               "0xFF at offset 0");
+
+  const bd_frame *pair = bd_tokenizer_frame(f->tokenizer, true), *single = bd_tokenizer_frame(f->tokenizer, false);
+  assert_true(pair->between.count == 1 && *pair->between.ids == SEP && *pair->after.types == 1 &&
+              pair->second_type == 1);
+  assert_true(single->before.count == 1 && single->between.count == 0 && single->after.count == 1);
+}
+
 TEST(bad_utf8_is_placed_even_past_the_limit) {
   static const struct {
     const char *name;
@@ -96,7 +116,7 @@ TEST(dropped_text_is_not_normalized) {
 }
 
 TEST(spans_are_appended) {
-  static const bd_span want[] = {{TEA, 1, 5}, {POT_PIECE, 5, 8}, {MASK, 8, 14}, {UNK, 0, 10}};
+  static const bd_span want[] = {{TEA, 1, 5, 0}, {POT_PIECE, 5, 8, 0}, {MASK, 8, 14, 1}, {UNK, 0, 10, 0}};
   static const bd_text texts[] = {TEXT("\u3000Té\0apot[MASK]"), {NULL, 0}, TEXT("teapotpotz")};
   fixture *f = *state;
   bd_buffer spans = {0};
@@ -111,7 +131,6 @@ TEST(spans_are_appended) {
 TEST(the_vocabulary_is_described) {
   const bd_tokenizer *tokenizer = ((fixture *)*state)->tokenizer;
   assert_int_equal(bd_tokenizer_size(tokenizer), VOCABULARY_SIZE);
-  assert_int_equal(bd_tokenizer_special_count(tokenizer), 2);
   assert_int_equal(bd_tokenizer_mask_id(tokenizer), MASK);
   static const struct {
     int32_t id;
@@ -134,8 +153,13 @@ static void write_file(const char *name, const char *content) {
 
 #define MODEL \
   "'model':{'vocab':{'[UNK]':0},'unk_token':'[UNK]','continuing_subword_prefix':'##','max_input_chars_per_word':9}"
-#define STAGES MODEL ",'pre_tokenizer':{'type':'BertPreTokenizer'}"
+#define SPLIT "'pre_tokenizer':{'type':'BertPreTokenizer'}"
+#define STAGES MODEL "," SPLIT
 #define SINGLE(pieces) "{" STAGES ",'post_processor':{'type':'TemplateProcessing','single':[" pieces "]}}"
+#define BPE(members) "{'pre_tokenizer':{'type':'ByteLevel'},'model':{'vocab':{'a':0,'aa':1}," members "}}"
+#define METASPACE(members) "{'pre_tokenizer':{'type':'Metaspace','replacement':'▁'" members "}"
+#define UNIGRAM(members) METASPACE("") ",'model':{" members "}}"
+#define CHARSMAP(base64) "{'normalizer':{'type':'Precompiled','precompiled_charsmap':'" base64 "'}}"
 
 /* Each file is put into a folder that has a good vocab.txt. With no content, it is removed. */
 static const struct {
@@ -144,8 +168,9 @@ static const struct {
     {"vocab.txt", NULL, "neither tokenizer.json nor vocab.txt"},
     {"vocab.txt", "", "vocab.txt: the vocabulary of 0 tokens lacks the unknown token [UNK]"},
     {"vocab.txt", "[UNK]\ncaf\xe9\n", "vocab.txt: not UTF-8: byte 0xE9 at offset 9"},
-    {"config.json", "{'model_type':'roberta'}", "model_type roberta is not supported"},
-    {"config.json", "{'tokenizer_class':'MPNetTokenizer'}", " config.json: tokenizer_class MPNetTokenizer"},
+    {"config.json", "{'model_type':'albert'}", "model_type albert is not supported"},
+    {"config.json", "{'model_type':'roberta'}", "model_type roberta needs a tokenizer.json"},
+    {"config.json", "{'tokenizer_class':'AlbertTokenizer'}", " config.json: tokenizer_class AlbertTokenizer"},
     {"tokenizer_config.json", "{'tokenizer_class':'BertJapaneseTokenizer'}", "BertJapaneseTokenizer is not supported"},
     {"tokenizer_config.json", "{'tokenizer_class':'TokenizersBackend'}", "needs a tokenizer.json"},
     {"tokenizer_config.json", "{'auto_map':{'AutoTokenizer':['a.B',null]}}", "auto_map"},
@@ -161,19 +186,38 @@ static const struct {
     {"added_tokens.json", "{'kettle':-1}", "added_tokens.json: the id of kettle"},
     {"added_tokens.json", "{'\\u200b':8}", "added token 8 normalises to nothing"},
     {"tokenizer.json", "{'model':{'vocab':{'[UNK]'", "tokenizer.json: "},
-    {"tokenizer.json", "{}", "tokenizer.json: model is missing"},
-    {"tokenizer.json", "{'model':{'type':'WordLevel'}}", "\"WordLevel\" is not supported"},
-    {"tokenizer.json", "{'model':{'vocab':{},'merges':[]}}", "BPE is not supported"},
-    {"tokenizer.json", "{'model':{'vocab':[]}}", "Unigram is not supported"},
-    {"tokenizer.json", "{'model':{'vocab':{'tea':0.5}}}", "the id of tea"},
-    {"tokenizer.json", "{'model':{'vocab':{'tea':1e30}}}", "the id of tea"},
+    {"tokenizer.json", "{" SPLIT "}", "tokenizer.json: model is missing"},
+    {"tokenizer.json", "{" SPLIT ",'model':{'type':'WordLevel'}}", "WordLevel is not supported"},
+    {"tokenizer.json", "{" SPLIT ",'model':{'vocab':{},'merges':[]}}", "BPE is not supported with this pre-tokenizer"},
+    {"tokenizer.json", "{" SPLIT ",'model':{'vocab':{'tea':0.5}}}", "the id of tea"},
+    {"tokenizer.json", "{" SPLIT ",'model':{'vocab':{'tea':1e30}}}", "the id of tea"},
+    {"tokenizer.json", BPE("'merges':['a a',['a','b']]"), "merge 1 is not two tokens"},
+    {"tokenizer.json", BPE("'merges':['aa']"), "merge 0 is not two tokens"},
+    {"tokenizer.json", BPE("'merges':[]"), "no token for byte 0x00"},
+    {"tokenizer.json", BPE("'merges':[],'dropout':0.1"), "dropout is not supported"},
+    {"tokenizer.json", BPE("'merges':[],'end_of_word_suffix':'</w>'"), "end_of_word_suffix \"</w>\" is not"},
+    {"tokenizer.json", UNIGRAM("'vocab':[['a',0]]"), "the id of the unknown token"},
+    {"tokenizer.json", UNIGRAM("'vocab':[['a',0]],'unk_id':1"), "lacks the unknown id 1"},
+    {"tokenizer.json", UNIGRAM("'vocab':[['a',0],['b']]"), "entry 1 of vocab"},
+    {"tokenizer.json", UNIGRAM("'vocab':[['a',0]],'byte_fallback':true"), "byte_fallback is not supported"},
+    {"tokenizer.json", METASPACE(",'prepend_scheme':'first'") "}", "prepend_scheme \"first\" is not"},
+    {"tokenizer.json", METASPACE(",'split':false") "}", "Metaspace without split"},
+    {"tokenizer.json", CHARSMAP("?"), "precompiled_charsmap is damaged"},
+    {"tokenizer.json", CHARSMAP("CAAAAAAAAAA="), "precompiled_charsmap is damaged"},
+    {"tokenizer.json", CHARSMAP("BAAAAAABAAA="), "precompiled_charsmap is damaged"},
+    {"tokenizer.json", "{'normalizer':{'type':'Sequence','normalizers':[{'type':'NFC'},{'type':'NFC'}]}}",
+     "NFC after NFC"},
+    {"tokenizer.json", "{'pre_tokenizer':{'type':'Split','pattern':{'Regex':'a+'}}}", "Regex \"a+\" is not supported"},
+    {"tokenizer.json", "{'pre_tokenizer':{'type':'WhitespaceSplit'}}", "ends with WhitespaceSplit"},
+    {"tokenizer.json", "{" STAGES ",'decoder':{'type':'CTC'}}", "decoder: type \"CTC\" is not supported"},
     {"tokenizer.json", "{" MODEL "}", "pre_tokenizer is missing"},
-    {"tokenizer.json", "{" MODEL ",'pre_tokenizer':{'type':'ByteLevel'}}", "pre_tokenizer: type \"ByteLevel\" is"},
+    {"tokenizer.json", "{" MODEL ",'pre_tokenizer':{'type':'Digits'}}", "pre_tokenizer: type \"Digits\" is"},
     {"tokenizer.json", "{" STAGES ",'normalizer':{'type':'NFKC'}}", "normalizer: type \"NFKC\" is not supported"},
-    {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'RobertaProcessing'}}", "\"RobertaProcessing\" is"},
+    {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'Other'}}", "post_processor: type \"Other\" is not"},
     {"tokenizer.json", "{" STAGES ",'post_processor':{'type':'BertProcessing','cls':[]}}", "the id of cls"},
     {"tokenizer.json", "{" STAGES ",'truncation':{'direction':'Left'}}", "truncation: direction \"Left\" is not"},
-    {"tokenizer.json", SINGLE(""), "has the text 0 times"},
+    {"tokenizer.json", SINGLE(""), "single has 0 texts"},
+    {"tokenizer.json", SINGLE("{'Sequence':{'id':'B','type_id':0}}"), "the text B out of order"},
     {"tokenizer.json", SINGLE("{'Sequence':{'id':'A','type_id':1}}"), "type_id 1 in single is not supported"},
     {"tokenizer.json", SINGLE("{'SpecialToken':{'id':'<s>','type_id':0}}"), "special_tokens lacks <s>"},
 };
@@ -197,9 +241,13 @@ TEST(what_cannot_be_run_is_refused_by_name) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(ids_stay_within_the_limit),      cmocka_unit_test(bad_utf8_is_placed_even_past_the_limit),
-      cmocka_unit_test(dropped_text_is_not_normalized), cmocka_unit_test(spans_are_appended),
-      cmocka_unit_test(the_vocabulary_is_described),    cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
+      cmocka_unit_test(a_pair_is_laid_out_as_its_frame_says),
+      cmocka_unit_test(ids_stay_within_the_limit),
+      cmocka_unit_test(bad_utf8_is_placed_even_past_the_limit),
+      cmocka_unit_test(dropped_text_is_not_normalized),
+      cmocka_unit_test(spans_are_appended),
+      cmocka_unit_test(the_vocabulary_is_described),
+      cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
   };
   return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,8 +1,5 @@
-"""Token ids and offsets against transformers' AutoTokenizer."""
+"""Token ids, offsets and words against transformers' AutoTokenizer. BD_FULL_SWEEP=1 tries much more text."""
 
-import array
-import csv
-import functools
 import itertools
 import json
 import random
@@ -11,149 +8,133 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from text.support import call_driver
-from tokenizers import normalizers
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from text.folders import FOLDERS, GENERIC, LETTERS, SPECIALS, added, write_folder
+from text.reference import (
+    assert_same,
+    assert_same_decoding,
+    assert_same_pairs,
+    assert_same_spans,
+    load_reference,
+    run_driver,
+    run_spans,
+)
+from text.texts import (
+    ADDED,
+    AWKWARD,
+    CONTRACTIONS,
+    DATA,
+    FAULT_CASES,
+    FULL_SWEEP,
+    GRAPHEMES,
+    INVISIBLE,
+    MARKS,
+    POOLS,
+    SPACES,
+    WORDS,
+    random_texts,
+    sample_data,
+    swept_characters,
+)
 
-DATA = Path(__file__).parents[3] / "shared/data"
-UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
-MODELS = [UNCASED, CASED, "google-bert/bert-base-multilingual-cased", "sentence-transformers/all-MiniLM-L6-v2"]
-CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
-NO_LIMIT = 1 << 20
-IDS_ALONE = {"return_attention_mask": False, "return_token_type_ids": False}
+from text import folders
+
+UNCASED, ROBERTA, T5 = "google-bert/bert-base-uncased", "FacebookAI/roberta-base", "google-t5/t5-small"
+FLAN_T5, MODERNBERT, QWEN3 = "google/flan-t5-small", "answerdotai/ModernBERT-base", "Qwen3 over RoBERTa's tokens"
+MODELS = [
+    UNCASED,
+    "google-bert/bert-base-cased",
+    "google-bert/bert-base-multilingual-cased",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "dslim/bert-base-NER",
+    ROBERTA,
+    MODERNBERT,
+    QWEN3,
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    T5,
+    FLAN_T5,
+]
+SCALE = 10 if FULL_SWEEP else 1
 
 
-@functools.cache
 def download(name):
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt"]
+    files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"]
     return Path(snapshot_download(name, allow_patterns=files))
 
 
-def load_reference(folder, lower=False):
-    from transformers import AutoTokenizer
-
-    reference = AutoTokenizer.from_pretrained(folder)
-    if lower:  # What sentence-transformers does for do_lower_case.
-        backend = reference.backend_tokenizer
-        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
-    return reference
+def stored_json(name):
+    return json.loads((download(name) / "tokenizer.json").read_bytes())
 
 
-def run_driver(folder, texts, limit, lower=False):
-    """Gives the tokenizer's size, its mask id, its leading count, and (ids, whether they were cut) for each text."""
-    numbers = iter(array.array("i", call_driver(folder, texts, limit, "lower" if lower else "")))
-    size, mask, leading = itertools.islice(numbers, 3)
-    return size, mask, leading, [(list(itertools.islice(numbers, next(numbers))), bool(cut)) for cut in numbers]
-
-
-def run_spans(folder, texts, lower=False):
-    """Gives a list of (id, start, end) for each text."""
-    numbers = iter(array.array("i", call_driver(folder, texts, 0, "spans", "lower" if lower else ""))[3:])
-    return [list(itertools.islice(zip(numbers, numbers, numbers, strict=True), count)) for count in numbers]
-
-
-def assert_same_spans(reference, folder, texts, lower=False):
-    """Gives the reference's ids."""
-    want = reference(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False, **IDS_ALONE)
-    rows = zip(texts, run_spans(folder, texts, lower), want.input_ids, want.offset_mapping, strict=True)
-    for text, got, ids, offsets in rows:
-        assert got == [(id, *offset) for id, offset in zip(ids, offsets, strict=True)], ascii(text)
-    return want.input_ids
-
-
-def assert_same(folder, texts, limits=(), lower=False):
-    reference = load_reference(folder, lower)
-    whole = reference(texts, verbose=False, **IDS_ALONE).input_ids
-    size, mask, leading, rows = run_driver(folder, texts, NO_LIMIT, lower)
-    assert size == max(reference.get_vocab().values()) + 1
-    assert mask == (-1 if reference.mask_token_id is None else reference.mask_token_id)
-    assert leading == reference("a").sequence_ids().index(0)
-    assert_same_spans(reference, folder, texts, lower)
-    for text, got, want in zip(texts, rows, whole, strict=True):
-        assert got == (want, False), ascii(text)
-    for limit in limits:
-        kept = reference(texts, truncation=True, max_length=limit).input_ids
-        *_, rows = run_driver(folder, texts, limit, lower)
-        for text, got, want, all_ids in zip(texts, rows, kept, whole, strict=True):
-            assert got == (want, len(all_ids) > limit), f"limit {limit}: {text!a}"
-
-
-def write_folder(folder, files):
-    for name, content in {"config.json": {"model_type": "bert"}, **files}.items():
-        if content is not None:
-            (folder / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
-    return folder
-
-
-def span(first, last):
-    return [chr(code) for code in range(first, last + 1)]
-
-
-SPACES = [" ", " ", "  ", "\t", "\r\n", "\x0b", "\x85", "\xa0", "\u2028", "\u3000"]
-INVISIBLE = ["\0", "\x7f", "\xad", "\u200b", "\u200d", "\ufeff", "\ufffd", "\u034f", "\ue000"]
-# Marks of many combining classes that survive strip_accents, so that their order shows, and some that do not.
-MARKS = list("\U0001d165\U0001d16d\U0001d16e\u302e\u302f\u1b44\u08d4\u08e3\u1dfb\u1df6\u0301\u0323\u0334\u0344\u0f73")
-AWKWARD = list("İıΣςẞßǅÅÅȺΐᾏ한글東ガ豈\U0002b820\U0002f800\U0001d160\u0ccb≠`;.,-_#—。😀")
-WORDS = ["the", "Tea", "pot", "CAFÉ", "unaffable", "ΟΔΟΣ", "Привет", "हिन्दी", "a" * 49, "##ing", "[SEP]", "[mask]", "["]
-SCRIPTS = [span(0x20, 0x7E), span(0xA0, 0x52F), span(0x590, 0x10FF), span(0x1E00, 0x2BFF), span(0x3000, 0xD7A3)]
-
-
-def random_texts(pools, count, longest=60):
-    """Each text draws on a few of the pools, so that runs of one kind are common."""
-    rng = random.Random(1)
-    choices = (rng.choices(pools, k=rng.randint(1, 5)) for _ in range(count))
-    return ["".join(rng.choice(rng.choice(chosen)) for _ in range(rng.randrange(longest))) for chosen in choices]
-
-
-FAULT_CASES = [
-    "",
-    " ",
-    *(unicodedata.normalize(form, "CAFÉ Øl 한글") for form in ("NFC", "NFD")),
-    "red東京のfox",
-    "a\U0002b81fb a\U0002b820b a\U0002b91fb a\U0002b920b",
-    *(f"note{joint}book" for joint in "\t\xa0\0\xad\u200b"),
-    "tea[SEP]pot",
-    "a  [MASK] day",
-    *(letter * size for letter in "aéя" for size in (99, 100, 101)),
-    "tea " * 198,
-]
+def model_folder(name, spare):
+    if name == QWEN3:
+        processor = folders.sequence("processors", folders.byte_level(trim_offsets=False), folders.template("A", "one"))
+        return write_folder(spare, folders.of_type("qwen3", {**stored_json(ROBERTA), "post_processor": processor}))
+    try:
+        return download(name)
+    except (HfHubHTTPError, LocalEntryNotFoundError):
+        if name != MODERNBERT:
+            raise
+        pytest.skip(f"{name} is not to be had, and the small folders cover its stages")
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_fault_cases_and_random_text(name):
-    pools = [SPACES, INVISIBLE, MARKS, AWKWARD, WORDS, CHARACTERS, *SCRIPTS]
-    assert_same(download(name), FAULT_CASES + random_texts(pools, 2000), limits=(3, 12))
+def test_model(tmp_path, name):
+    folder = model_folder(name, tmp_path)
+    texts = random_texts(POOLS, 600 * SCALE)
+    assert_same(folder, FAULT_CASES + texts + (sample_data() if DATA.exists() else []), limits=(12,))
+    assert_same_pairs(folder, ["tea", "pot", "", "", *texts[: 200 * SCALE]], 41)
+    assert_same_decoding(folder, 1000 * SCALE)
 
 
-@pytest.mark.skipif(not DATA.exists(), reason="no sample data")
-@pytest.mark.parametrize("name", MODELS)
-def test_sample_data(name):
-    paths = [DATA / "passages/wikitext2.jsonl", DATA / "tokenizer-vectors/multilingual-bge_small.jsonl"]
-    texts = [json.loads(line)["text"] for path in paths for line in path.read_bytes().splitlines()]
-    for language in ("en", "zh"):
-        with open(DATA / f"stsb/stsb-{language}-dev.csv", encoding="utf-8", newline="") as file:
-            texts += [row[0] for row in csv.reader(file)]
-        articles = json.loads((DATA / f"xquad/xquad.{language}.json").read_bytes())["data"]
-        texts += [paragraph["context"] for article in articles for paragraph in article["paragraphs"]]
-    assert_same(download(name), texts)
+@pytest.mark.parametrize("limit", [3, 4, 12, 13])
+def test_pairs_are_cut_longest_first(tmp_path, limit):
+    """Long words and added tokens carry the reference's count of a text past the limit."""
+    units = [unit * count for unit in ("a ", "aaaaa ", "[SEP]") for count in (0, 2, 3, 8, 10, 12, 13, 50)]
+    texts = list(itertools.chain(*itertools.product(units, repeat=2)))
+    assert_same_pairs(write_folder(tmp_path, folders.folder_of()), texts, limit)
 
 
-def test_lines_of_ten_megabytes():
-    lines = {"z": "[UNK]", " ": "", "\0": "", "\u0301": "", "\u302e\U0001d165": "[UNK]", "tea ": "tea " * 20}
-    texts = [unit * (10_000_000 // len(unit.encode())) + " pot" for unit in lines]
-    want = load_reference(download(UNCASED))(
-        [f"{short} pot" for short in lines.values()], truncation=True, max_length=12
-    )
-    assert [ids for ids, _ in run_driver(download(UNCASED), texts, 12)[-1]] == want.input_ids
+def ten_megabytes(unit):
+    return unit * (10_000_000 // len(unit.encode()))
 
 
-@pytest.mark.parametrize("unit", ["z", " ", "\u0301\u0323", "\u302e\U0001d165", "téa" + " " * 96, "[SEP]" + "\0" * 95])
-def test_spans_in_lines_of_ten_megabytes(unit):
-    text = unit * (10_000_000 // len(unit.encode())) + " pot"
-    pot = load_reference(download(UNCASED)).convert_tokens_to_ids("pot")
-    assert run_spans(download(UNCASED), [text])[0][-1] == (pot, len(text) - 3, len(text))
+@pytest.mark.parametrize(
+    ("name", "units"),
+    [
+        (UNCASED, ["z", " ", "\0", "\u0301", "\u302e\U0001d165", "tea "]),
+        (ROBERTA, ["z", " ", "tea "]),
+        (QWEN3, [" \n", "\u0323"]),
+        (T5, ["z", " ", "\x01", "\u0301", "tea "]),
+    ],
+)
+def test_lines_of_ten_megabytes(tmp_path, name, units):
+    """The reference needs seconds for each, so by default it gets a line that is shorter by whole tokens."""
+    folder = model_folder(name, tmp_path)
+    texts = [ten_megabytes(unit) + " pot" for unit in units]
+    shorter = [text if FULL_SWEEP else unit * 1000 + " pot" for text, unit in zip(texts, units, strict=True)]
+    want = load_reference(folder, False)(shorter, truncation=True, max_length=12)
+    assert [ids for ids, _ in run_driver(folder, texts, 12)[-1]] == want.input_ids
 
 
-SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+@pytest.mark.parametrize(
+    ("name", "units"),
+    [
+        (UNCASED, ["z", " ", "\u0301\u0323", "\u302e\U0001d165", "téa" + " " * 96, "[SEP]" + "\0" * 95]),
+        (ROBERTA, [" " * 9999 + "<mask>", "=" * 64]),
+        (T5, [" ", "\u200b", "\U00030000", "</s>" + " " * 96]),
+    ],
+)
+def test_spans_in_lines_of_ten_megabytes(name, units):
+    texts = [ten_megabytes(unit) + " pot" for unit in units]
+    [pot] = load_reference(download(name), False).encode(" pot", add_special_tokens=False)
+    for unit, text, spans in zip(units, texts, run_spans(download(name), texts), strict=True):
+        assert spans[-1][:3] == (pot, len(text) - 3, len(text)), ascii(unit)
+
+
 FLAGS = {
     "uncased": {},
     "cased": {"do_lower_case": False},
@@ -168,16 +149,53 @@ def spelling_vocabulary(characters):
     return "\n".join(SPECIALS + pieces + ["##" + c for c in pieces])
 
 
-@pytest.mark.parametrize("flags", ["uncased", "cased"])
-def test_every_code_point(tmp_path, flags):
+def wordpiece_sweep(flags):
     """Inside a word, between marks that it may reorder with, and after a token that must be a word alone."""
     config = {**FLAGS[flags], "added_tokens_decoder": {"9": {"content": "<w", "single_word": True, "special": True}}}
-    write_folder(tmp_path, {"vocab.txt": spelling_vocabulary(CHARACTERS), "tokenizer_config.json": config})
-    contexts = [f"\U0001d16d{c}\U0001d165<w{c} " for c in CHARACTERS]
-    texts = ["".join(contexts[i : i + 64]) for i in range(0, len(contexts), 64)]
-    want = assert_same_spans(load_reference(tmp_path), tmp_path, texts)  # One pass of the reference is slow enough.
-    for text, (got, _), ids in zip(texts, run_driver(tmp_path, texts, NO_LIMIT)[-1], want, strict=True):
-        assert got[1:-1] == ids, ascii(text)
+    characters = {*swept_characters(), "\U0001d16d", "\U0001d165"}
+    characters |= {part for c in characters for part in unicodedata.normalize("NFD", c + c.lower())}
+    files = {"vocab.txt": spelling_vocabulary(sorted(characters)), "tokenizer_config.json": config}
+    return files, "\U0001d16d{0}\U0001d165<w{0} "
+
+
+def character_map_folder():
+    """FLAN-T5's stored stages, which its class ignores."""
+    return folders.folder_of(stored_json(FLAN_T5), **GENERIC)
+
+
+SWEEPS = {
+    "uncased": lambda: wordpiece_sweep("uncased"),
+    "cased": lambda: wordpiece_sweep("cased"),
+    "GPT-2's pattern": lambda: (folders.of_type("roberta", folders.bpe_json()), "a{0}1{0}!'{0}"),
+    "NFC and Qwen2's pattern": lambda: (folders.of_type("qwen3", folders.bpe_json()), "a{0}\u0323 {1}!'{0}a"),
+    "graphemes": lambda: (
+        character_map_folder(),
+        "ª{0}ª\u0301 {0}\u200d™\u0301 ©{0}\u200d™\u0301 {0}¨\u0301 "
+        "{0}\u094d\u0958\u0301 \u0915{0}\u0958\u0301 \u0915\u094d{0}\u0958\u0301 ",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_code_points(tmp_path, name):
+    files, context = SWEEPS[name]()
+    reference = load_reference(write_folder(tmp_path, files), False)
+    contexts = [context.format(c, unicodedata.normalize("NFD", c)) for c in swept_characters()]
+    texts = ["".join(contexts[i : i + 16]) for i in range(0, len(contexts), 16)]
+    for start in range(0, len(texts), 4000):  # The reference's output is large.
+        batch = texts[start : start + 4000]
+        want = assert_same_spans(reference, tmp_path, batch)
+        *_, leading, rows = run_driver(tmp_path, batch, 1 << 20)
+        for text, (got, _), ids in zip(batch, rows, want, strict=True):
+            assert got[leading : leading + len(ids)] == ids, ascii(text)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("name", ["character map", "NFC"])
+def test_rewriting_normalizers(tmp_path, name, lower):
+    write_folder(tmp_path, folders.of_type("qwen3", folders.bpe_json()) if name == "NFC" else character_map_folder())
+    texts = random_texts([SPACES, INVISIBLE, MARKS, AWKWARD, GRAPHEMES, GRAPHEMES, CONTRACTIONS], 500 * SCALE)
+    assert_same(tmp_path, texts, limits=(8, 40), lower=lower)
 
 
 @pytest.mark.parametrize("lower", [False, True])
@@ -187,133 +205,30 @@ def test_normalizer_flags(tmp_path, flags, lower):
     text = "".join(itertools.chain(*pools))
     characters = sorted({c for cased in (text, text.lower()) for c in cased + unicodedata.normalize("NFD", cased)})
     write_folder(tmp_path, {"vocab.txt": spelling_vocabulary(characters), "tokenizer_config.json": FLAGS[flags]})
-    assert_same(tmp_path, random_texts(pools, 500), limits=(8, 40), lower=lower)
+    assert_same(tmp_path, random_texts(pools, 300 * SCALE), limits=(8, 40), lower=lower)
 
 
-LETTERS = list("abABé東_.")
-VOCABULARY = [*SPECIALS, *LETTERS, "e", "ab", "<", ">", "<s>", "</s>", *(f"##{c}" for c in "abeéAB東"), "@@a", "@@b"]
+FAMILIES = {"bert": None, "roberta": folders.bpe_json(), "qwen3": folders.bpe_json(), "t5": folders.unigram_json()}
 
 
-def added(content, id=0, **flags):
-    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-    return {"id": id, "content": content, **plain, **flags}
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_random_added_tokens(tmp_path, seed):
+@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_added_tokens(tmp_path, family, seed):
     """Small limits make small windows, so tokens and the spaces that they take straddle the windows' ends."""
     rng = random.Random(seed)
     contents = rng.sample(["a", "ab", "Bab", "ab a", " b", "a. ", "東", "東b", "É_", "<x>", "<x>>", "b" * 40], 6)
     flags = ("single_word", "lstrip", "rstrip", "normalized")
     tokens = [added(content, **{flag: rng.random() < 0.4 for flag in flags}) for content in contents]
     config = {"do_lower_case": seed % 2 == 0, "added_tokens_decoder": dict(enumerate(tokens, 100))}
-    write_folder(tmp_path, {"vocab.txt": "\n".join(VOCABULARY), "tokenizer_config.json": config})
-    texts = random_texts([LETTERS, contents, SPACES, [" " * 20, "\0" * 20, "\u0301", "[SEP]"]], 300)
+    write_folder(tmp_path, folders.of_type(family, FAMILIES[family], **config, add_prefix_space=seed % 4 < 2))
+    texts = random_texts([LETTERS, contents, SPACES, [" " * 20, "\0" * 20, "\u0301", "[SEP]", "'", "ll"]], 150)
     assert_same(tmp_path, texts, limits=(4, 9, 20), lower=seed % 3 == 0)
-
-
-def tokenizer_json(model=None, **stages):
-    steps = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": False}
-    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
-    return {
-        "added_tokens": [added(token, id, special=True) for id, token in enumerate(SPECIALS)],
-        "normalizer": {"type": "BertNormalizer", **steps},
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "model": {**pieces, "vocab": {token: id for id, token in enumerate(VOCABULARY)}, **(model or {})},
-        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
-        **stages,
-    }
-
-
-def template(*names):
-    single = [{"Sequence" if name == "A" else "SpecialToken": {"id": name, "type_id": 0}} for name in names]
-    specials = {
-        "one": {"id": "one", "ids": [4], "tokens": ["x"]},
-        "two": {"id": "two", "ids": [3, 2], "tokens": ["x"] * 2},
-    }
-    return {"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": specials}
-
-
-def folder_of(tokenizer=None, files=None, **config):
-    source = {"tokenizer.json": tokenizer} if tokenizer else {"vocab.txt": "\n".join(VOCABULARY) + "\n"}
-    return {**source, "tokenizer_config.json": config or None, **(files or {})}
-
-
-GENERIC = {"tokenizer_class": "PreTrainedTokenizerFast"}
-UNUSUAL = tokenizer_json(
-    {"type": "WordPiece", "unk_token": "[PAD]", "continuing_subword_prefix": "@@", "max_input_chars_per_word": 3},
-    post_processor=template("two", "A", "one"),
-    added_tokens=[added("<y>", 90), added("<x>", 80, normalized=True)],
-)
-STORED = {
-    "truncation": {"max_length": 4, "strategy": "LongestFirst", "stride": 0, "direction": "Right"},
-    "padding": {"strategy": {"Fixed": 128}, "direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "<x>"},
-}
-UNCLEAN = {"type": "BertNormalizer", "clean_text": False, "handle_chinese_chars": False, "lowercase": True}
-FOLDERS = {
-    "vocab.txt alone": folder_of(),
-    "vocab.txt with CRLF": {"vocab.txt": "\r\n".join(VOCABULARY) + "\r\n"},
-    "vocab.txt with blanks and repeats": {"vocab.txt": "\n".join(["a", "", "", "b\u3000 ", " e", *VOCABULARY[:6]])},
-    "special tokens missing from vocab.txt": {"vocab.txt": "[UNK]\na\nb\n##a"},
-    "tokenizer.json wins over vocab.txt": folder_of(tokenizer_json(), {"vocab.txt": "[UNK]\nb\na"}),
-    "BertTokenizer lower-cases by default": folder_of(tokenizer_json()),
-    "BertTokenizer ignores stored stages": folder_of(UNUSUAL, do_lower_case=False, tokenize_chinese_chars=False),
-    "BertTokenizer ignores stored limits": folder_of(tokenizer_json(**STORED)),
-    **{
-        name: folder_of(UNUSUAL, tokenizer_class=name + "TokenizerFast")
-        for name in ("Bert", "DistilBert", "Electra", "MobileBert", "SqueezeBert")
-    },
-    **{
-        name: folder_of(UNUSUAL, {"config.json": {"model_type": name}})
-        for name in ("convbert", "distilbert", "electra", "ernie", "megatron-bert", "nomic_bert", "squeezebert")
-    },
-    "generic class obeys stored stages": folder_of(UNUSUAL, **GENERIC, do_lower_case=True, mask_token="[MASK]"),
-    "generic class ignores stored limits": folder_of(tokenizer_json(**STORED), tokenizer_class="TokenizersBackend"),
-    "generic class in config.json": folder_of(UNUSUAL, {"config.json": {"model_type": "bert", **GENERIC}}),
-    "no class and no model type": folder_of(UNUSUAL, {"config.json": {}}),
-    "no normalizer or template": folder_of(tokenizer_json(normalizer=None, post_processor=None), **GENERIC),
-    "no cleaning": folder_of(tokenizer_json(normalizer=UNCLEAN), **GENERIC),
-    "decoder hides the other files": folder_of(
-        UNUSUAL,
-        {"special_tokens_map.json": {"cls_token": "<s>"}, "added_tokens.json": {"<z>": 70}},
-        added_tokens_decoder={"60": added("<x>", single_word=True), "50": {"content": "Ba"}},
-    ),
-    "decoder changes a generic flag": folder_of(
-        UNUSUAL, **GENERIC, added_tokens_decoder={"9": added("<x>", lstrip=True)}
-    ),
-    "added_tokens.json": folder_of(
-        files={"added_tokens.json": {"<y>": 71, "<x>": 70, "[MASK]": 4, "[SEP]": 3, "<z>": 72}},
-        sep_token="[SEP]",
-        additional_special_tokens=["<z>"],
-    ),
-    "tokenizer.json wins an id": folder_of(UNUSUAL, {"added_tokens.json": {"<z>": 80, "ba": 85}}),
-    "special_tokens_map.json wins": folder_of(
-        files={
-            "special_tokens_map.json": {
-                "cls_token": "<s>",
-                "mask_token": {"content": "<x>", "normalized": True},
-                "additional_special_tokens": ["<y>"],
-            }
-        },
-        cls_token="[CLS]",
-        sep_token="</s>",
-    ),
-    "the config's extra tokens win": folder_of(
-        files={"special_tokens_map.json": {"additional_special_tokens": ["<y>"]}}, additional_special_tokens=["<z>"]
-    ),
-    "extra tokens merge": folder_of(
-        files={"special_tokens_map.json": {"extra_special_tokens": ["<y>", "<z>"]}}, extra_special_tokens=["<z>"]
-    ),
-    "an empty object hides the older list": folder_of(extra_special_tokens={}, additional_special_tokens=["<z>"]),
-    "a model's own roles": folder_of(extra_special_tokens={"a_token": "<z>"}, image_token="<y>", bos_token="<x>"),
-    "typed token, and no mask": folder_of(
-        sep_token={"__type": "AddedToken", "content": "<x>", "single_word": True}, mask_token=None
-    ),
-}
 
 
 @pytest.mark.parametrize("name", FOLDERS)
 def test_folders(tmp_path, name):
     tokens = [*SPECIALS, "[mask]", "[sep]", "<s>", "</s>", "<x>", "<X>", "<y>", "<Y>", "<z>", "<Z>"]
-    texts = random_texts([LETTERS, LETTERS, tokens, SPACES + INVISIBLE], 200, longest=20)
+    texts = random_texts([LETTERS, LETTERS, tokens, SPACES + INVISIBLE, ADDED + CONTRACTIONS], 200 * SCALE, longest=20)
     assert_same(write_folder(tmp_path, FOLDERS[name]), texts, limits=(6,))
+    assert_same_pairs(tmp_path, texts, 11)
+    assert_same_decoding(tmp_path)
