@@ -4,10 +4,11 @@ add_subdirectory(input)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 add_executable(bert_dist
-  bench.c console.c doctor.c kernel_cases.c main.c model.c model_share.c options.c plan.c session.c
+  bench.c console.c doctor.c kernel_cases.c main.c model.c model_settings.c model_share.c options.c plan.c session.c
   job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
-  job/unit.c job/work.c
-  output/finish.c output/folder.c output/journal.c output/output.c output/receipt.c output/sink.c output/workshop.c)
+  job/unit.c job/windows.c job/work.c tasks/scores.c tasks/spans.c tasks/vectors.c
+  output/finish.c output/folder.c output/guard.c output/journal.c output/manifest.c output/output.c
+  output/receipt.c output/sink.c output/workshop.c)
 target_compile_definitions(bert_dist PRIVATE BD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bert_dist PRIVATE
   bd_input bd_parquet_loader bd_layers bd_checkpoint bd_cuda_loader PkgConfig::XXHASH Threads::Threads)

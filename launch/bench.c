@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "dist/watchdog.h"
 #include "kernels/names.h"
 #include "launch/console.h"
 #include "launch/model.h"
@@ -38,9 +39,11 @@ static bd_status make_batch(bd_model *model, shape s, bd_batch *batch) {
 
 static double time_run(bd_model *model, const bd_batch *batch, float *vectors) {
   const double start = bd_now();
+  bd_watchdog_busy(true);
   if (bd_batch_run(batch, &model->inputs, &model->program, model->collectives) != BD_OK ||
       bd_program_fetch(&model->program, 0, vectors) != BD_OK)
     bd_console_abort();
+  bd_watchdog_busy(false);
   return bd_now() - start;
 }
 
@@ -87,11 +90,12 @@ bd_status bd_run_bench(bd_session *session) {
   bd_status status = BD_OK;
   bd_model model = {0};
   BD_TRY(bd_model_open(&model, session, BD_EMBED, true));
-  model.max_length = model.checkpoint->config.positions;
-  int64_t tokens = 0;
+  const int longest = bd_longest_row(&model.checkpoint->config);
+  int64_t tokens = model.max_length = 0;
   for (const shape *s = shapes; s < shapes + count; s++) {
-    if (s->length > model.max_length)
-      BD_TRY(bd_fail(BD_ERR_USAGE, "--shapes: a row has at most the model's %d positions", model.max_length));
+    if (s->length > longest)
+      BD_TRY(bd_fail(BD_ERR_USAGE, "--shapes: a row has at most the model's %d positions", longest));
+    model.max_length = bd_max(model.max_length, s->length);
     tokens = bd_max(tokens, s->rows * bd_max(s->length, BD_FEWEST_MEAN_TOKENS));
   }
   BD_TRY(bd_session_open_backend(session));

@@ -4,7 +4,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "launch/session.h"
-#include "layers/batch.h"
+#include "layers/layers.h"
 
 /* A batch has room for one sequence in this many tokens. */
 enum { BD_FEWEST_MEAN_TOKENS = 4 };
@@ -13,19 +13,17 @@ typedef struct {
   bd_command task;
   bd_arena arena;
   bd_checkpoint *checkpoint;
+  bd_architecture architecture;
 
   /* The checkpoint's settings, overridden by options. */
   int max_length, top_k;
-  
+  int stride; /* between windows; 0 for none or, in `answer`, for the usual overlap */
+  bd_scoring scoring;
   bd_embedding_config embedding;
+  bool per_token;
   bool normalize_after_cut; /* vectors are cut to embedding.dimensions first */
   bd_text prompt;
   int prompt_tokens; /* with the special tokens before it */
-  struct {
-    const int32_t *ids; /* the prompt and the special tokens, between which a window's text goes */
-    int before, after;
-  } frame;
-  int stride; /* between windows, or 0 for none */
 
   bd_mesh mesh;
   const char *mesh_reason;
@@ -39,12 +37,15 @@ typedef struct {
   uint64_t weights_hash; /* the same on any mesh */
 } bd_model;
 
-/* Collective. `task` is BD_EMBED, BD_FILL_MASK or BD_TOKENIZE. Close the model also after a failure. */
+/* Collective. `task` is one of the jobs. Close the model also after a failure. */
 bd_status bd_model_open(bd_model *model, const bd_session *session, bd_command task, bool with_weights);
 
-/* Collective. Chooses a mesh of `ranks` and compiles this rank's share, for batches of `batch_tokens` or, if that is 0,
- * of a size that suits the device. */
-bd_status bd_model_compile(bd_model *model, const bd_session *session, int ranks, int64_t batch_tokens);
+/* Local, and a part of opening. Applies the options to the checkpoint's settings. */
+bd_status bd_model_configure(bd_model *model, const bd_options *options);
+
+/* Collective. Chooses a dtype and a mesh of `ranks`, and compiles this rank's share, for batches of `batch_tokens` or,
+ * if that is 0, of a size that suits the device. */
+bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t batch_tokens);
 
 /* Collective. */
 bd_status bd_model_load(bd_model *model, const bd_session *session);
@@ -56,3 +57,8 @@ int32_t bd_model_mask_id(const bd_model *model);
 
 /* The number of values in an embedding, once compiled. */
 int64_t bd_model_width(const bd_model *model);
+
+/* The most tokens that a row can have. */
+static inline int bd_longest_row(const bd_config *c) { return c->positions - c->first_position; }
+
+static inline int bd_special_count(const bd_frame *f) { return f->before.count + f->between.count + f->after.count; }

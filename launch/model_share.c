@@ -3,22 +3,39 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "dist/watchdog.h"
 #include "launch/console.h"
 #include "launch/model.h"
-#include "layers/models/families.h"
 
-enum { GPU_BATCH_TOKENS = 32768, TOKENS_PER_THREAD = 512, FEWEST_CPU_TOKENS = 1024, MOST_CPU_TOKENS = 16384 };
+enum {
+  GPU_BATCH_TOKENS = 32768,
+  WIDE_RESULT_BATCH_TOKENS = 4096,
+  TOKENS_PER_THREAD = 512,
+  FEWEST_CPU_TOKENS = 1024,
+  MOST_CPU_TOKENS = 16384
+};
 
 static void build_graph(bd_model *model, bd_dtype dtype) {
-  const bd_architecture a = bd_architecture_of(&model->checkpoint->config);
-  const bd_scope root = bd_root_scope(&model->graph, dtype);
-  model->inputs = bd_declare_batch(root, model->max_length);
-  if (model->task == BD_EMBED) {
-    bd_result(root, bd_sentence_embeddings(root, &a, &model->embedding, &model->inputs, model->prompt_tokens));
+  const bd_architecture *a = &model->architecture;
+  const bd_scope s = bd_root_scope(&model->graph, dtype);
+  const bd_batch_inputs *batch = &model->inputs;
+  model->inputs = bd_declare_batch(s, model->max_length);
+  if (model->task == BD_FILL_MASK) {
+    const bd_ranking best = bd_fill_masks(s, a, batch, model->top_k);
+    bd_result(s, best.probabilities);
+    bd_result(s, best.tokens);
+  } else if (model->task == BD_CLASSIFY || model->task == BD_RERANK) {
+    bd_result(s, bd_classify_sequences(s, a, batch));
+  } else if (model->task == BD_TAG) {
+    bd_result(s, bd_classify_tokens(s, a, &a->tagger, a->config->labels, batch));
+  } else if (model->task == BD_ANSWER) {
+    bd_result(s, bd_classify_tokens(s, a, &a->span_finder, 2, batch));
+  } else if (model->embedding.sparse) {
+    bd_result(s, bd_sparse_embeddings(s, a, batch));
+  } else if (model->per_token) {
+    bd_result(s, bd_token_embeddings(s, a, batch));
   } else {
-    const bd_ranking best = bd_fill_masks(root, &a, &model->inputs, model->top_k);
-    bd_result(root, best.probabilities);
-    bd_result(root, best.tokens);
+    bd_result(s, bd_sentence_embeddings(s, a, &model->embedding, batch, model->prompt_tokens));
   }
 }
 
@@ -36,15 +53,17 @@ static bd_status compile_for(bd_model *model, const bd_session *session, int ran
 }
 
 static bool can_split(const bd_model *model, int ranks, int tp) {
-  return ranks % tp == 0 && tp <= model->checkpoint->config.heads;
+  return ranks % tp == 0 && tp <= model->checkpoint->config.key_heads;
 }
 
 static bd_status refuse_tp(const bd_model *model, int ranks, int tp) {
-  const int heads = model->checkpoint->config.heads;
+  const bd_config *c = &model->checkpoint->config;
+  const int heads = c->key_heads;
   if (ranks % tp)
     bd_set_error("--tp %d does not divide the %d rank%s", tp, ranks,
                  ranks == 1 ? " (start more with mpirun -np)" : "s");
-  if (ranks % tp == 0) bd_set_error("--tp %d is more than the model's %d attention heads", tp, heads);
+  if (ranks % tp == 0)
+    bd_set_error("--tp %d is more than the model's %d %s heads", tp, heads, heads == c->heads ? "attention" : "key");
   bd_set_error("%s; values that work: 1", bd_error());
   for (int other = 2; other <= heads; other++)
     if (can_split(model, ranks, other)) bd_set_error("%s, %d", bd_error(), other);
@@ -54,9 +73,10 @@ static bd_status refuse_tp(const bd_model *model, int ranks, int tp) {
 static bd_status check_fit(const bd_model *model, const bd_session *session) {
   const size_t needed = model->program.weight_bytes + model->program.activation_bytes;
   if (needed <= session->rank_memory) return BD_OK;
-  return bd_fail(BD_ERR_MEMORY, "at --tp %d a rank needs %s, but has %s; it takes more ranks, hosts or GPUs",
-                 model->mesh.size[BD_TENSOR_AXIS], bd_bytes_in_words(needed).text,
-                 bd_bytes_in_words(session->rank_memory).text);
+  const bool weights_fit = model->program.weight_bytes < session->rank_memory;
+  return bd_fail(BD_ERR_MEMORY, "at --tp %d a rank needs %s, but has %s; it takes %s", model->mesh.size[BD_TENSOR_AXIS],
+                 bd_bytes_in_words(needed).text, bd_bytes_in_words(session->rank_memory).text,
+                 weights_fit ? "a smaller --max-batch-tokens or --max-length" : "a larger --tp, on more hosts or GPUs");
 }
 
 /* Replicas exchange nothing, so for throughput the best split is the smallest that fits. */
@@ -78,9 +98,19 @@ int64_t bd_model_width(const bd_model *model) {
   return model->embedding.dimensions ? bd_min(model->embedding.dimensions, whole) : whole;
 }
 
-bd_status bd_model_compile(bd_model *model, const bd_session *session, int ranks, int64_t batch_tokens) {
+/* Residual streams that no norm bounds outgrow fp16, and the CPU's bf16 kernels need even sizes. */
+static void suit_dtype(const bd_model *model, bd_session *session) {
+  const bd_config *c = model->architecture.config;
+  if (session->options.dtype && !bd_chose(session->options.dtype, "auto")) return;
+  if (session->dtype == BD_F16 && model->architecture.pre_norm) session->dtype = BD_BF16;
+  if (session->backend->device->is_host && (c->hidden | c->inner | c->head_size) % 2) session->dtype = BD_F32;
+}
+
+bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t batch_tokens) {
+  suit_dtype(model, session);
+  const int64_t gpu_tokens = model->per_token || model->embedding.sparse ? WIDE_RESULT_BATCH_TOKENS : GPU_BATCH_TOKENS;
   const int64_t cpu_tokens = bd_min(bd_max(session->threads * TOKENS_PER_THREAD, FEWEST_CPU_TOKENS), MOST_CPU_TOKENS);
-  model->batch_tokens = batch_tokens ? batch_tokens : session->backend->device->is_host ? cpu_tokens : GPU_BATCH_TOKENS;
+  model->batch_tokens = batch_tokens ? batch_tokens : session->backend->device->is_host ? cpu_tokens : gpu_tokens;
   bd_broadcast(&session->world, 0, &model->batch_tokens, sizeof model->batch_tokens);
 
   const int tp = session->options.tp;
@@ -123,7 +153,10 @@ typedef struct {
 
 static bd_status read_and_hash(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out) {
   hashing_reader *reader = source;
-  BD_CHECK(bd_checkpoint_read(reader->checkpoint, name, slice, dtype, out));
+  bd_watchdog_busy(true);
+  const bd_status status = bd_checkpoint_read(reader->checkpoint, name, slice, dtype, out);
+  bd_watchdog_busy(false);
+  BD_CHECK(status);
   const bool whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1];
   if (out) *(whole ? &reader->hash.whole : &reader->hash.split) += hash_slice(name, slice, dtype, out);
   return BD_OK;

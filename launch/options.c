@@ -8,7 +8,11 @@ static const struct {
   const char *name, *summary;
 } commands[] = {
     [BD_EMBED] = {"embed", "one vector for each row"},
-    [BD_FILL_MASK] = {"fill-mask", "the likeliest tokens at each [MASK]"},
+    [BD_FILL_MASK] = {"fill-mask", "the likeliest tokens at each mask"},
+    [BD_CLASSIFY] = {"classify", "a label and scores for each row or pair"},
+    [BD_RERANK] = {"rerank", "a relevance score for each pair of a query and a document"},
+    [BD_TAG] = {"tag", "the entities in each row"},
+    [BD_ANSWER] = {"answer", "the stretch of each context that answers its question"},
     [BD_TOKENIZE] = {"tokenize", "the token ids of each row"},
     [BD_PLAN] = {"plan", "print placements, collectives, fused steps and memory, without loading weights"},
     [BD_BENCH] = {"bench", "time the model on fixed shapes"},
@@ -20,9 +24,14 @@ enum {
   FILL_MASK = 1 << BD_FILL_MASK,
   PLAN = 1 << BD_PLAN,
   BENCH = 1 << BD_BENCH,
-  JOBS = EMBED | FILL_MASK | 1 << BD_TOKENIZE,
+  ANSWER_JOB = 1 << BD_ANSWER,
+  TOKENIZE = 1 << BD_TOKENIZE,
+  SCORES = 1 << BD_CLASSIFY | 1 << BD_RERANK,
+  PAIRS = SCORES | ANSWER_JOB | TOKENIZE,
+  JOBS = (1 << BD_JOB_COUNT) - 1,
   MODELS = JOBS | PLAN | BENCH,
   ALL = MODELS | 1 << BD_DOCTOR,
+  DEVICES = (ALL & ~TOKENIZE) | 1 << BD_NO_COMMAND,
 };
 
 typedef enum { FLAG, ANSWER, TEXT, LIST, CHOICE, COUNT, BIG_COUNT } kind;
@@ -42,31 +51,35 @@ static const option options[] = {
   {"--model", "MODEL", TEXT, MODELS, AT(model), "a folder, a hub name[@revision], or random:tiny|mini|base|large|xl"},
   {"--input", "PATH", LIST, JOBS, AT(inputs), "files, folders, or - for standard input; may repeat"},
   {"--text", "TEXT", LIST, JOBS, AT(texts), "a literal row; may repeat"},
-  {"--output", "PATH", TEXT, JOBS, AT(output), "a .npy, .jsonl or .parquet file, folder/, or - for standard output"},
+  {"--pair", "TEXT", LIST, PAIRS, AT(pairs), "the second text of a --text; several may share one --text"},
+  {"--output",  "PATH", TEXT, JOBS, AT(output), "a .npy, .jsonl or .parquet file, folder/, or - for standard output"},
   {"--format", "npy|jsonl|parquet", CHOICE, JOBS, AT(format), "of the output, where its name does not say"},
   {"--output-dtype", "fp32|fp16", CHOICE, EMBED, AT(output_dtype), "of vectors in .npy and Parquet (fp32)"},
   {"--overwrite", "", FLAG, JOBS, AT(overwrite), "replace an existing output, and finished work that no longer fits"},
 
   {"--text-field", "NAME", TEXT, JOBS, AT(input.text_field), "the column or key of the text"},
+  {"--pair-field", "NAME", TEXT, PAIRS, AT(input.pair_field), "the column or key of the document, context or second text"},
   {"--id-field", "NAME", TEXT, JOBS, AT(input.id_field), "the column or key of the id"},
   {"--keep-fields", "A,B", TEXT, JOBS, AT(input.keep_fields), "columns or keys to copy to the output"},
   {"--input-format", "FORMAT", TEXT, JOBS, AT(input.format), "text, jsonl, json, csv, tsv or parquet, where the name does not say"},
   {"--encoding", "NAME", TEXT, JOBS, AT(input.encoding), "of the input, as iconv names it (UTF-8, or what a BOM says)"},
   {"--header", "LINE", TEXT, JOBS, AT(input.header), "a table's header line, from 1, or none"},
 
-  {"--pooling", "MODE", TEXT, EMBED | PLAN, AT(pooling), "cls, mean, max, mean_sqrt_len_tokens, weightedmean or lasttoken"},
+  {"--pooling", "MODE", TEXT, EMBED | PLAN, AT(pooling), "cls, mean, max, mean_sqrt_len_tokens, weightedmean, lasttoken, or none for each token's vector"},
+  {"--sparse", "", FLAG, EMBED | PLAN, AT(sparse), "SPLADE term weights from the masked-LM head"},
   {"--normalize", "[yes|no]", ANSWER, EMBED | PLAN, AT(normalize), "scale vectors to length 1 (as the model says)"},
   {"--prompt", "TEXT", TEXT, EMBED, AT(prompt), "put before every text"},
   {"--prompt-name", "NAME", TEXT, EMBED, AT(prompt_name), "one of the model's own prompts"},
   {"--dimensions", "N", COUNT, EMBED, AT(dimensions), "keep each vector's first N values"},
-  {"--window", "N", COUNT, EMBED, AT(window), "embed each text in pieces of N tokens, with character offsets"},
-  {"--stride", "N", COUNT, EMBED, AT(stride), "tokens from one piece's start to the next (three quarters of a piece)"},
+  {"--window", "N", COUNT, EMBED | ANSWER_JOB, AT(window), "read each text or context in overlapping pieces of N tokens"},
+  {"--stride", "N", COUNT, EMBED | ANSWER_JOB, AT(stride), "tokens from one piece's start to the next"},
   {"--top-k", "N", COUNT, FILL_MASK | PLAN, AT(top_k), "tokens to give for each mask (5)"},
+  {"--activation", "auto|softmax|sigmoid|none", CHOICE, SCORES, AT(activation), "what turns logits into scores (as the model says)"},
   {"--max-length", "N", COUNT, JOBS | PLAN, AT(max_length), "cut rows to N tokens (the model's limit)"},
 
-  {"--device", "auto|cpu|cuda|reference", CHOICE, ALL, AT(device), "auto takes GPUs where there are any"},
-  {"--dtype", "auto|fp32|fp16|bf16", CHOICE, ALL, AT(dtype), "of products; auto is fp16 on GPUs, and bf16 on CPUs that have it"},
-  {"--tp", "N", COUNT, ALL, AT(tp), "ranks that share one copy of the model (the fewest that hold it)"},
+  {"--device", "auto|cpu|cuda|reference", CHOICE, DEVICES, AT(device), "auto takes GPUs where there are any"},
+  {"--dtype", "auto|fp32|fp16|bf16", CHOICE, DEVICES, AT(dtype), "of products; auto is fp16 on GPUs, and bf16 on CPUs that have it"},
+  {"--tp", "N", COUNT, DEVICES, AT(tp), "ranks that share one copy of the model (the fewest that hold it)"},
   {"--threads", "N", COUNT, ALL, AT(threads), "for each rank (its share of the host's cores)"},
   {"--max-batch-tokens", "N", COUNT, JOBS | PLAN, AT(max_batch_tokens), "tokens in a batch (to suit the device)"},
 
@@ -78,7 +91,7 @@ static const option options[] = {
   {"--stats", "FILE", TEXT, JOBS, AT(stats), "write counts, times and memory as JSON"},
   {"--quiet", "", FLAG, ALL, AT(quiet), "no progress and no closing line"},
 
-  {"--task", "embed|fill-mask", CHOICE, PLAN, AT(task), "whose graph to show (embed)"},
+  {"--task", "embed|fill-mask|classify|rerank|tag|answer", CHOICE, PLAN, AT(task), "whose graph to show (embed)"},
   {"--ranks", "N", COUNT, PLAN, AT(ranks), "plan for N ranks without launching them"},
   {"--shapes", "BxL,...", TEXT, BENCH, AT(shapes), "batches of B rows of L tokens (1x32,1x128,16x128)"},
   {"--seconds", "N", COUNT, BENCH, AT(seconds), "time to spend on each shape (2)"},
@@ -89,6 +102,16 @@ static const option options[] = {
 /* clang-format on */
 
 const char *bd_command_name(bd_command command) { return commands[command].name; }
+
+bd_command bd_job_named(const char *name) {
+  bd_command job = BD_JOB_COUNT - 1;
+  while (job != BD_EMBED && !bd_chose(name, commands[job].name)) job--;
+  return job;
+}
+
+bool bd_reads_pairs(const bd_options *options) {
+  return options->input.needs_pair || options->input.pair_field || options->pairs.count;
+}
 
 bool bd_chose(const char *choice, const char *word) { return choice && strcmp(choice, word) == 0; }
 
@@ -146,7 +169,7 @@ static bd_status parse_option(char ***words, bd_options *out) {
     return bd_fail(BD_ERR_USAGE, "%s takes yes or no, not \"%s\"", o->name, value);
   }
   /* Only free text may look like an option. */
-  const bool is_text = field == &out->texts || field == &out->prompt;
+  const bool is_text = field == &out->texts || field == &out->pairs || field == &out->prompt;
   if (!value && **words && (is_text || strncmp(**words, "--", 2) != 0)) value = *(*words)++;
   if (!value || (!*value && !is_text)) return bd_fail(BD_ERR_USAGE, "%s needs a value: %s", o->name, o->argument);
   BD_CHECK(store(o, value, field));
@@ -159,6 +182,7 @@ bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *o
   *out = (bd_options){.command = BD_NO_COMMAND};
   BD_CHECK(BD_NEW(arena, out->inputs.items, argc));
   BD_CHECK(BD_NEW(arena, out->texts.items, argc));
+  BD_CHECK(BD_NEW(arena, out->pairs.items, argc));
   char **words = argv + 1;
   if (*words && **words != '-') {
     for (out->command = 0; out->command < BD_NO_COMMAND && strcmp(*words, commands[out->command].name) != 0;)
@@ -168,6 +192,12 @@ bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *o
     words++;
   }
   while (*words) BD_CHECK(parse_option(&words, out));
+  out->input.needs_pair = out->command == BD_RERANK || out->command == BD_ANSWER;
+  while (out->texts.count && out->texts.count < out->pairs.count &&
+         out->texts.items[0] == out->texts.items[out->texts.count - 1])
+    out->texts.items[out->texts.count++] = out->texts.items[0];
+  if ((out->pairs.count || out->input.needs_pair) && out->pairs.count != out->texts.count)
+    return bd_fail(BD_ERR_USAGE, "give a --pair for each --text, or one --text for all");
   if (!out->model && MODELS >> out->command & 1 && !out->help && !out->version)
     return bd_fail(BD_ERR_USAGE, "%s needs --model: a folder, a hub name or random:base", commands[out->command].name);
   return BD_OK;
@@ -185,5 +215,5 @@ void bd_print_help(FILE *file, bd_command command) {
   }
   for (const option *o = options; o < options + BD_COUNT(options); o++)
     if (command == BD_NO_COMMAND || o->commands >> command & 1)
-      fprintf(file, "  %s %-*s%s\n", o->name, 34 - (int)strlen(o->name), o->argument, o->help);
+      fprintf(file, "  %s %-*s %s\n", o->name, 34 - (int)strlen(o->name), o->argument, o->help);
 }

@@ -71,8 +71,9 @@ static bd_status print_plan(const bd_model *model, const bd_session *session) {
                    model->mesh.size[BD_TENSOR_AXIS], model->mesh_reason);
   bd_buffer_printf(&out, "Batch    up to %" PRId64 " tokens, in rows of up to %d\n", program->bounds.of[BD_TOKENS],
                    model->max_length);
-  bd_buffer_printf(&out, "Memory   %s of weights and %s of activations on rank 0\n",
-                   bd_bytes_in_words(program->weight_bytes).text, bd_bytes_in_words(program->activation_bytes).text);
+  bd_buffer_printf(&out, "Memory   %s of weights and %s of activations on rank 0, which has %s\n",
+                   bd_bytes_in_words(program->weight_bytes).text, bd_bytes_in_words(program->activation_bytes).text,
+                   bd_bytes_in_words(session->rank_memory).text);
   bd_buffer_printf(&out,
                    "Key      B: every rank has all. S0, S1: split along that dimension. P: each has a summand.\n");
   describe_weights(&out, program);
@@ -89,8 +90,10 @@ bd_status bd_run_plan(bd_session *session) {
   const int ranks = options->ranks ? options->ranks : launched == 1 && options->tp ? options->tp : launched;
   bd_status status = BD_OK;
   bd_model model = {0};
-  BD_TRY(bd_model_open(&model, session, bd_chose(options->task, "fill-mask") ? BD_FILL_MASK : BD_EMBED, false));
+  BD_TRY(bd_model_open(&model, session, bd_job_named(options->task), false));
   BD_TRY(bd_session_open_backend(session));
+  /* Ranks that are only imagined would share this host, but have a GPU each. */
+  if (session->backend->device->is_host) session->rank_memory = session->rank_memory * launched / ranks;
   BD_TRY(bd_model_compile(&model, session, ranks, options->max_batch_tokens));
   BD_TRY(bd_agree(&session->world, session->world.rank ? BD_OK : print_plan(&model, session)));
 done:

@@ -10,12 +10,12 @@ enum { BD_MAX_ROW_BYTES = 64 << 20 };
 typedef enum { BD_ROWS_TEXT, BD_ROWS_JSON, BD_ROWS_TABLE } bd_row_syntax;
 
 typedef struct {
-  const char *name; /* in the source */
+  const char *name; /* in the source; empty for the pair, if rows have none */
   const char *key;  /* in the output */
   int column;       /* among the source's fields; negative if it was not seen there */
 } bd_used_field;
 
-enum { BD_TEXT_FIELD, BD_ID_FIELD, BD_FIRST_KEPT_FIELD };
+enum { BD_TEXT_FIELD, BD_PAIR_FIELD, BD_ID_FIELD, BD_FIRST_KEPT_FIELD };
 
 typedef struct {
   bd_row_syntax syntax;

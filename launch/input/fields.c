@@ -12,7 +12,14 @@ const char *const bd_token_fields[] = {"input_ids", "token_type_ids", "position_
 static const char *const usual_text_names[] = {"text",    "content",  "contents", "sentence",
                                                "passage", "document", "body"};
 
-static const char *const output_keys[] = {"row", "id", "embedding", "masks", "input_ids", "start", "end", "error"};
+/* The first text of a pair, and its second. */
+static const char *const usual_pair_names[][2] = {
+    {"question", "context"}, {"query", "document"}, {"query", "passage"}, {"query", "text"},
+    {"question", "passage"}, {"text", "text_pair"}, {"text", "pair"},     {"sentence1", "sentence2"}};
+
+static const char *const output_keys[] = {"row",   "id",     "embedding", "masks",    "input_ids", "start",
+                                          "end",   "error",  "token_id",  "indices",  "values",    "label",
+                                          "score", "scores", "logits",    "entities", "answer"};
 
 static bool is_separator(char byte) { return bd_is_space(byte) || byte == '_' || byte == '-'; }
 
@@ -50,12 +57,16 @@ static bool is_usual_text_name(bd_text name) {
 }
 
 bool bd_is_expected_name(const bd_input_options *options, bd_text name) {
-  const char *const names[] = {options->text_field, options->id_field, "id", bd_token_fields[BD_INPUT_IDS]};
+  const char *const names[] = {options->text_field, options->pair_field, options->id_field, "id",
+                               bd_token_fields[BD_INPUT_IDS]};
   for (size_t i = 0; i < BD_COUNT(names); i++)
     if (names[i] && is_like(name, bd_text_of(names[i]))) return true;
   bd_text kept;
   for (const char *list = options->keep_fields; take_name(&list, &kept);)
     if (is_like(name, kept)) return true;
+  for (size_t i = 0; options->needs_pair && i < BD_COUNT(usual_pair_names); i++)
+    if (is_like(name, bd_text_of(usual_pair_names[i][0])) || is_like(name, bd_text_of(usual_pair_names[i][1])))
+      return true;
   return is_usual_text_name(name);
 }
 
@@ -119,6 +130,24 @@ static bd_status find_text(const char *path, bd_seen_fields seen, int id, bd_row
   return bd_list_fields(seen);
 }
 
+/* Names whichever of the two texts the options leave open. */
+static bd_status name_pair(const char *path, bd_seen_fields seen, const char **text, const char **pair) {
+  if (*text && *pair) return BD_OK;
+  int found = ABSENT;
+  for (int i = 0; i < (int)BD_COUNT(usual_pair_names); i++) {
+    const char *const *names = usual_pair_names[i];
+    const bool first_fits = *text ? is_like(bd_text_of(*text), bd_text_of(names[0])) : find(seen, names[0]) >= 0;
+    const bool second_fits = *pair ? is_like(bd_text_of(*pair), bd_text_of(names[1])) : find(seen, names[1]) >= 0;
+    if (first_fits && second_fits) found = only(found, i);
+  }
+  if (found >= 0 && !*text) *text = usual_pair_names[found][0];
+  if (found >= 0 && !*pair) *pair = usual_pair_names[found][1];
+  const bool is_tokenised = find(seen, bd_token_fields[BD_INPUT_IDS]) >= 0;
+  if (*pair || !seen.count || (found == ABSENT && is_tokenised)) return BD_OK;
+  bd_set_error("%s: cannot tell which two fields are the pair; give --text-field and --pair-field", path);
+  return bd_list_fields(seen);
+}
+
 static bd_status keep(bd_arena *arena, const char *path, bd_seen_fields seen, bd_text given, bd_row_layout *layout) {
   const char *name, *key;
   if (!bd_utf8_is_valid(given)) return bd_fail(BD_ERR_USAGE, "--keep-fields is not valid UTF-8");
@@ -147,8 +176,15 @@ bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_opt
   bd_used_field *text = &layout->fields[BD_TEXT_FIELD], *id = &layout->fields[BD_ID_FIELD];
   BD_CHECK(options->id_field ? use_named(path, seen, "--id-field", options->id_field, "id", id)
                              : use_named(path, seen, NULL, "id", "id", id));
-  BD_CHECK(options->text_field ? use_named(path, seen, "--text-field", options->text_field, "", text)
-                               : find_text(path, seen, id->column, layout));
+  const char *text_name = options->text_field, *pair_name = options->pair_field;
+  bd_used_field *pair = &layout->fields[BD_PAIR_FIELD];
+  *pair = (bd_used_field){"", "", ABSENT};
+  if (options->needs_pair || pair_name) BD_CHECK(name_pair(path, seen, &text_name, &pair_name));
+  if (pair_name) BD_CHECK(use_named(path, seen, "--pair-field", pair_name, "", pair));
+  BD_CHECK(text_name ? use_named(path, seen, "--text-field", text_name, "", text)
+                     : find_text(path, seen, id->column, layout));
+  if (pair_name && strcmp(text->name, pair->name) == 0)
+    return bd_fail(BD_ERR_USAGE, "%s: \"%s\" would be both texts of the pair; give --text-field", path, pair->name);
   for (bd_text name; take_name(&kept, &name);) BD_CHECK(keep(arena, path, seen, name, layout));
   return BD_OK;
 }

@@ -11,8 +11,10 @@ typedef struct {
   const char *encoding;    /* --encoding */
   const char *header;      /* --header: a table's header line, from 1, or "none" */
   const char *text_field;  /* --text-field */
+  const char *pair_field;  /* --pair-field */
   const char *id_field;    /* --id-field */
   const char *keep_fields; /* --keep-fields, with commas between them */
+  bool needs_pair;         /* rows have a second text even without --pair-field */
 } bd_input_options;
 
 typedef struct {
@@ -23,9 +25,13 @@ typedef struct {
 } bd_source;
 
 /* Files stay in the order given. A folder stands for the data files below it, in byte order of their names, without
- * hidden files and without `excluded` (the output, or NULL) and what lies below it. */
+ * hidden files, what jobs write beside their results, and the folder `excluded` (the output, or NULL). */
 bd_status bd_list_sources(bd_arena *arena, const char *const *paths, int path_count, const char *excluded,
                           bd_source **sources, int *count);
+
+/* How a file from --stats starts. */
+#define BD_STATS_OPENING "{\"kind\":\"bert_dist stats\","
+bool bd_is_stats_file(const char *path);
 
 /* The length of `name` without its extensions for format and compression: 7 for "a/b.v21.jsonl.gz". */
 size_t bd_source_stem(const char *name);
@@ -35,8 +41,8 @@ typedef struct bd_reader bd_reader;
 /* Reads the sources one after another. They and `options` outlive the reader. */
 bd_status bd_reader_open(const bd_source *sources, int count, const bd_input_options *options, bd_reader **out);
 
-/* Each text is one row, whatever it contains. */
-bd_status bd_reader_open_texts(const char *const *texts, int count, bd_reader **out);
+/* Each text is one row, whatever it contains. `pairs` is NULL, or has a second text for each. */
+bd_status bd_reader_open_texts(const char *const *texts, const char *const *pairs, int count, bd_reader **out);
 
 /* Accepts NULL. */
 void bd_reader_close(bd_reader *reader);
@@ -58,6 +64,7 @@ typedef struct {
   int64_t line;      /* where the row starts, from 1; for Parquet and literal rows, the row's number from 1 */
   const char *error; /* why the row is bad, without its place; NULL if it is good */
   bd_text text;      /* UTF-8 */
+  bd_text pair;      /* a second text, or NULL */
   /* In place of `text` if `ids` is not NULL: non-negative, and at least one. `types` and `positions` may be NULL. */
   const int32_t *ids, *types, *positions;
   int64_t id_count;

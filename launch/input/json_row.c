@@ -86,6 +86,16 @@ static bd_status read_tokens(bd_row_parser *parser, const bd_json *object, size_
   return count ? BD_OK : bd_fail(BD_ERR_INPUT, "\"input_ids\" has no tokens");
 }
 
+static bd_status read_text(bd_row_parser *parser, const bd_json *object, int field, bd_text *out) {
+  const char *name = parser->layout.fields[field].name;
+  const bd_json *text = bd_json_member(object, name);
+  if (field == BD_PAIR_FIELD && !*name) return BD_OK;
+  if (!text) return bd_fail(BD_ERR_INPUT, "the row has no field \"%s\"", name);
+  if (text->type == BD_JSON_STRING) return bd_retain(parser, text->string, out);
+  return bd_fail(BD_ERR_INPUT, "\"%s\" is %s%s", name, bd_json_type_name(text->type),
+                 text->type == BD_JSON_BROKEN_STRING ? "" : ", not a string");
+}
+
 static bd_status read_object(bd_row_parser *parser, const bd_json *object, bd_row *row) {
   BD_CHECK(read_fields(parser, object));
   const char *name = parser->layout.fields[BD_TEXT_FIELD].name, *ids_name = bd_token_fields[BD_INPUT_IDS];
@@ -95,10 +105,8 @@ static bd_status read_object(bd_row_parser *parser, const bd_json *object, bd_ro
     const bd_json *ids = bd_json_member(object, ids_name);
     if (ids) return read_tokens(parser, object, ids->count, row);
   }
-  if (!text) return bd_fail(BD_ERR_INPUT, "the row has no field \"%s\"", name);
-  if (text->type == BD_JSON_STRING) return bd_retain(parser, text->string, &row->text);
-  return bd_fail(BD_ERR_INPUT, "\"%s\" is %s%s", name, bd_json_type_name(text->type),
-                 text->type == BD_JSON_BROKEN_STRING ? "" : ", not a string");
+  BD_CHECK(read_text(parser, object, BD_TEXT_FIELD, &row->text));
+  return read_text(parser, object, BD_PAIR_FIELD, &row->pair);
 }
 
 /* A byte that is not UTF-8 hides the whole row from the parser. As an unknown escape it spoils only its own string,
@@ -130,5 +138,6 @@ bd_status bd_parse_json_row(bd_row_parser *parser, bd_text bytes, bd_row *row) {
     return bd_fail(BD_ERR_INPUT, "the row is %s%s", bd_json_type_name(root->type),
                    root->type == BD_JSON_BROKEN_STRING ? "" : ", not an object or a string");
   BD_CHECK(read_fields(parser, root));
+  BD_CHECK(read_text(parser, root, BD_PAIR_FIELD, &row->pair));
   return bd_retain(parser, root->string, &row->text);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/json.h"
 #include "launch/input/bytes.h"
 #include "launch/input/fields.h"
 #include "launch/input/start.h"
@@ -10,7 +11,7 @@
 
 struct bd_reader {
   const bd_source *sources;
-  const char *const *texts; /* in place of sources */
+  const char *const *texts, *const *pairs; /* in place of sources */
   int count, next;
   const bd_input_options *options;
   XXH3_state_t *hash;
@@ -20,6 +21,7 @@ struct bd_reader {
   /* Of the source in hand. */
   const bd_source *source;
   bool has_given_rows;
+  bd_buffer literal_pair;
   bd_arena arena;
   bd_input_stream stream;
   bd_scanner scanner;
@@ -42,18 +44,23 @@ bd_status bd_reader_open(const bd_source *sources, int count, const bd_input_opt
   return create((bd_reader){.sources = sources, .count = count, .options = options}, out);
 }
 
-bd_status bd_reader_open_texts(const char *const *texts, int count, bd_reader **out) {
+bd_status bd_reader_open_texts(const char *const *texts, const char *const *pairs, int count, bd_reader **out) {
   *out = NULL;
   for (int i = 0; i < count; i++)
     if (strlen(texts[i]) > BD_MAX_ROW_BYTES)
       return bd_fail(BD_ERR_INPUT, "--text number %d is longer than the limit of 64 MiB", i + 1);
-  return create((bd_reader){.texts = texts, .count = count}, out);
+  static bd_used_field pair_fields[BD_FIRST_KEPT_FIELD] = {{"text", "", 0}, {"pair", "", 0}, {"id", "id", 0}};
+  bd_reader initial = {.texts = texts, .pairs = pairs, .count = count};
+  if (pairs)
+    initial.scanner.layout = (bd_row_layout){BD_ROWS_JSON, .field_count = BD_FIRST_KEPT_FIELD, .fields = pair_fields};
+  return create(initial, out);
 }
 
 void bd_reader_close(bd_reader *reader) {
   if (!reader) return;
   bd_input_stream_close(&reader->stream);
   bd_arena_free(&reader->arena);
+  bd_buffer_free(&reader->literal_pair);
   XXH3_freeState(reader->hash);
   free(reader);
 }
@@ -64,7 +71,16 @@ static bd_status next_row(bd_reader *reader, bd_raw_row *row) {
   if (reader->next == reader->count) return BD_OK;
   const char *text = reader->texts[reader->next++];
   *row = (bd_raw_row){.bytes = bd_text_of(text), .line = reader->next};
-  return BD_OK;
+  if (!reader->pairs) return BD_OK;
+  bd_buffer *json = &reader->literal_pair;
+  json->size = 0;
+  bd_buffer_printf(json, "{\"text\":");
+  bd_json_append_string(json, row->bytes);
+  bd_buffer_printf(json, ",\"pair\":");
+  bd_json_append_string(json, bd_text_of(reader->pairs[reader->next - 1]));
+  bd_buffer_printf(json, "}");
+  row->bytes = (bd_text){json->data, json->size};
+  return bd_buffer_status(json);
 }
 
 /* Only the rows' own bytes and a line break for each count toward `max_bytes`, so a path never moves a cut. */

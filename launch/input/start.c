@@ -30,7 +30,10 @@ bd_status bd_start_source(bd_arena *arena, const bd_source *source, const bd_inp
     case BD_INPUT_JSON: scanner->layout.syntax = BD_ROWS_JSON; return bd_start_json(arena, options, scanner);
     case BD_INPUT_TEXT: break;
   }
-  if (!(options->id_field || options->keep_fields) || !stream->window.size) return BD_OK;
+  const bool has_pairs = options->pair_field || options->needs_pair;
+  if (!(options->id_field || options->keep_fields || has_pairs) || !stream->window.size) return BD_OK;
   return bd_fail(BD_ERR_INPUT, "%s is read as plain text, which has no field for %s; see --input-format", stream->path,
-                 options->id_field ? "--id-field" : "--keep-fields");
+                 has_pairs           ? "a pair's second text"
+                 : options->id_field ? "--id-field"
+                                     : "--keep-fields");
 }

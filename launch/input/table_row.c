@@ -28,6 +28,12 @@ static bd_status refuse(const bd_row_parser *parser, const bd_raw_row *raw) {
   return BD_ERR_INPUT;
 }
 
+static bd_status read_cell(bd_row_parser *parser, const bd_raw_row *raw, int column, bd_text *out) {
+  *out = parser->cells.cells[column];
+  BD_CHECK(bd_check_encoding(parser, *out));
+  return raw->quotes == BD_ROW_QUOTED ? bd_retain(parser, *out, out) : BD_OK;
+}
+
 bd_status bd_parse_table_row(bd_row_parser *parser, const bd_raw_row *raw, bd_row *row) {
   const bd_row_layout *layout = &parser->layout;
   const bd_used_field *id = &layout->fields[BD_ID_FIELD];
@@ -40,7 +46,7 @@ bd_status bd_parse_table_row(bd_row_parser *parser, const bd_raw_row *raw, bd_ro
     return refuse(parser, raw);
   }
   for (int i = BD_ID_FIELD; i < layout->field_count; i++) BD_CHECK(add_field(parser, &layout->fields[i]));
-  row->text = parser->cells.cells[text_column];
-  BD_CHECK(bd_check_encoding(parser, row->text));
-  return raw->quotes == BD_ROW_QUOTED ? bd_retain(parser, row->text, &row->text) : BD_OK;
+  BD_CHECK(read_cell(parser, raw, text_column, &row->text));
+  const bd_used_field *pair = &layout->fields[BD_PAIR_FIELD];
+  return *pair->name ? read_cell(parser, raw, pair->column, &row->pair) : BD_OK;
 }

@@ -18,6 +18,7 @@ typedef struct {
   bd_counts counts;
   bd_buffer pieces;
   bd_buffer ids, types, positions, offsets; /* int32, as in bd_sequences */
+  bd_buffer places;                         /* a bd_span for each token, if the task needs them */
   bd_buffer results[2];                     /* the graph's, for all batches in turn */
   bd_buffer streams[BD_STREAMS];
   bd_buffer text, scratch, spans;

@@ -2,26 +2,27 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "launch/job/chunk.h"
+#include "launch/job/sequence.h"
 
 bd_status bd_fail_at_row(bd_status status, const bd_row *row, const char *reason) {
   return bd_fail(status, "%s:%" PRId64 ": %s", row->path, row->line, reason);
 }
 
-/* Space for a sequence's ids, types and positions. It becomes part of the chunk with `commit`. */
-typedef struct {
-  int32_t *ids, *types, *positions;
-} draft;
+static bool needs_places(const bd_model *model) { return model->task == BD_TAG || model->task == BD_ANSWER; }
 
-static bd_status start_draft(bd_chunk *chunk, int64_t tokens, draft *d) {
-  d->ids = bd_buffer_reserve(&chunk->ids, tokens * sizeof(int32_t));
-  d->types = bd_buffer_reserve(&chunk->types, tokens * sizeof(int32_t));
-  d->positions = bd_buffer_reserve(&chunk->positions, tokens * sizeof(int32_t));
-  return d->ids && d->types && d->positions ? BD_OK : bd_fail(BD_ERR_MEMORY, "out of memory for tokens");
+bd_status bd_draft_start(bd_chunk *chunk, bd_draft *d) {
+  const bd_model *model = &chunk->job->model;
+  const size_t bytes = model->max_length * sizeof(int32_t);
+  *d = (bd_draft){bd_buffer_reserve(&chunk->ids, bytes), bd_buffer_reserve(&chunk->types, bytes),
+                  bd_buffer_reserve(&chunk->positions, bytes),
+                  needs_places(model) ? bd_buffer_reserve(&chunk->places, model->max_length * sizeof(bd_span)) : NULL};
+  if (d->ids && d->types && d->positions) return bd_buffer_status(&chunk->places);
+  return bd_fail(BD_ERR_MEMORY, "out of memory for tokens");
 }
 
-static void number_from_zero(const draft *d, int count) {
-  for (int i = 0; i < count; i++) d->types[i] = 0, d->positions[i] = i;
+void bd_draft_number(const bd_model *model, const bd_draft *d, int count) {
+  const int32_t first = model->checkpoint->config.first_position, padding = first - 1;
+  for (int32_t i = 0, next = first; i < count; i++) d->positions[i] = d->ids[i] == padding ? padding : next++;
 }
 
 static int count_masks(const bd_model *model, const int32_t *ids, int64_t count) {
@@ -31,14 +32,17 @@ static int count_masks(const bd_model *model, const int32_t *ids, int64_t count)
   return masks;
 }
 
-static bd_status commit(bd_chunk *chunk, bd_piece piece, const draft *d, int count) {
+bd_status bd_draft_commit(bd_chunk *chunk, bd_piece piece, const bd_draft *d, int count) {
   const bd_model *model = &chunk->job->model;
   piece.masks = count_masks(model, d->ids, count);
+  if (!count && model->task != BD_TOKENIZE)
+    return bd_fail(BD_ERR_INPUT, "the text has no tokens, and the model adds none");
   if (model->task == BD_FILL_MASK && !piece.masks) {
     const bd_text mask = bd_tokenizer_token(model->checkpoint->tokenizer, bd_model_mask_id(model));
     return bd_fail(BD_ERR_INPUT, "the text has no %.*s", (int)mask.size, mask.data);
   }
   chunk->ids.size = chunk->types.size = chunk->positions.size += count * sizeof(int32_t);
+  if (d->places) chunk->places.size += count * sizeof(bd_span);
   chunk->counts.tokens += count;
   if (chunk->counts.tokens > INT32_MAX)
     return bd_fail(BD_ERR_USAGE, "a row gives over 2^31 tokens; use a larger --stride");
@@ -55,7 +59,7 @@ static bd_status require_all_masks(const bd_model *model, const int32_t *all, in
 static bd_status check_cut_text_for_masks(bd_chunk *chunk, bd_text text, int kept_masks) {
   const bd_model *model = &chunk->job->model;
   const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
-  const int limit = text.size + bd_tokenizer_special_count(tokenizer);
+  const int limit = text.size + bd_special_count(bd_tokenizer_frame(tokenizer, false));
   int32_t *all;
   int count;
   bool truncated;
@@ -74,39 +78,26 @@ static bd_status encode_text(bd_chunk *chunk, int64_t row) {
     BD_CHECK(bd_buffer_status(&chunk->text));
     text = (bd_text){chunk->text.data, chunk->text.size};
   }
-  draft d;
+  bd_draft d;
   int count;
   bool truncated;
-  BD_CHECK(start_draft(chunk, model->max_length, &d));
-  BD_CHECK(
-      bd_tokenize(model->checkpoint->tokenizer, text, &chunk->scratch, d.ids, model->max_length, &count, &truncated));
+  BD_CHECK(bd_draft_start(chunk, &d));
+  const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
+  const bd_text pair = chunk->rows[row].pair;
+  if (!pair.data && model->task == BD_RERANK) return bd_fail(BD_ERR_INPUT, "the row has no second text");
+  if (pair.data) {
+    BD_CHECK(bd_tokenize_pair(tokenizer, text, pair, &chunk->scratch, d.ids, d.types, model->max_length, &count,
+                              &truncated));
+  } else {
+    BD_CHECK(bd_tokenize(tokenizer, text, &chunk->scratch, d.ids, model->max_length, &count, &truncated));
+    memset(d.types, 0, count * sizeof *d.types);
+  }
   if (truncated && model->task == BD_FILL_MASK)
     BD_CHECK(check_cut_text_for_masks(chunk, text, count_masks(model, d.ids, count)));
-  number_from_zero(&d, count);
-  BD_CHECK(commit(chunk, (bd_piece){.row = row}, &d, count));
+  bd_draft_number(model, &d, count);
+  BD_CHECK(bd_draft_commit(chunk, (bd_piece){.row = row}, &d, count));
   chunk->counts.truncated += truncated;
   return BD_OK;
-}
-
-static bd_status encode_windows(bd_chunk *chunk, int64_t row) {
-  const bd_model *model = &chunk->job->model;
-  chunk->spans.size = 0;
-  BD_CHECK(bd_tokenize_spans(model->checkpoint->tokenizer, chunk->rows[row].text, &chunk->scratch, &chunk->spans));
-  const bd_span *spans = (const bd_span *)chunk->spans.data;
-  const int64_t total = (int64_t)(chunk->spans.size / sizeof *spans);
-  const int before = model->frame.before, after = model->frame.after, room = model->max_length - before - after;
-  for (int64_t first = 0;; first += model->stride) {
-    const int count = bd_min(room, total - first);
-    draft d;
-    BD_CHECK(start_draft(chunk, model->max_length, &d));
-    memcpy(d.ids, model->frame.ids, before * sizeof *d.ids);
-    for (int i = 0; i < count; i++) d.ids[before + i] = spans[first + i].id;
-    memcpy(d.ids + before + count, model->frame.ids + before, after * sizeof *d.ids);
-    number_from_zero(&d, before + count + after);
-    const bd_piece piece = {row, .start = count ? spans[first].start : 0, .end = count ? spans[first + count - 1].end : 0};
-    BD_CHECK(commit(chunk, piece, &d, before + count + after));
-    if (first + count == total) return BD_OK;
-  }
 }
 
 /* Copies a row's own numbers. One that is too long keeps its last token, as a text keeps its closing special token. */
@@ -124,16 +115,19 @@ static bd_status encode_ids(bd_chunk *chunk, int64_t index) {
   const bd_config *config = &model->checkpoint->config;
   const bd_row *row = &chunk->rows[index];
   if (model->prompt.size) return bd_fail(BD_ERR_USAGE, "a prompt cannot be put before input_ids; give --prompt ''");
-  if (chunk->job->options->window) return bd_fail(BD_ERR_USAGE, "--window needs text, not input_ids");
+  if (model->stride || needs_places(model)) return bd_fail(BD_ERR_USAGE, "character offsets need text, not input_ids");
   const int count = bd_min(row->id_count, model->max_length);
-  draft d;
-  BD_CHECK(start_draft(chunk, count, &d));
-  number_from_zero(&d, count);
+  bd_draft d;
+  BD_CHECK(bd_draft_start(chunk, &d));
   BD_CHECK(copy_numbers(d.ids, count, row->ids, row->id_count, "input_ids", config->vocabulary));
-  BD_CHECK(copy_numbers(d.types, count, row->types, row->id_count, "token_type_ids", config->token_types));
-  BD_CHECK(copy_numbers(d.positions, count, row->positions, count, "position_ids", config->positions));
+  memset(d.types, 0, count * sizeof *d.types);
+  bd_draft_number(model, &d, count);
+  BD_CHECK(copy_numbers(d.types, count, row->types, row->id_count, "token_type_ids",
+                        model->architecture.types ? config->token_types : INT32_MAX));
+  BD_CHECK(copy_numbers(d.positions, count, row->positions, count, "position_ids",
+                        model->architecture.positions ? config->positions : model->max_length));
   BD_CHECK(require_all_masks(model, row->ids, row->id_count, count_masks(model, d.ids, count)));
-  BD_CHECK(commit(chunk, (bd_piece){.row = index}, &d, count));
+  BD_CHECK(bd_draft_commit(chunk, (bd_piece){.row = index}, &d, count));
   chunk->counts.truncated += count < row->id_count;
   return BD_OK;
 }
@@ -146,7 +140,9 @@ static bool is_blank(const bd_row *row) {
 
 static bd_status encode_row(bd_chunk *chunk, int64_t index) {
   const bd_row *row = &chunk->rows[index];
-  bd_status (*const encode)(bd_chunk *, int64_t) = row->ids ? encode_ids : chunk->job->model.stride ? encode_windows : encode_text;
+  const bd_model *model = &chunk->job->model;
+  const bool in_windows = model->stride || needs_places(model);
+  bd_status (*const encode)(bd_chunk *, int64_t) = row->ids ? encode_ids : in_windows ? bd_encode_windows : encode_text;
   const bd_status status = row->error ? bd_fail(BD_ERR_INPUT, "%s", row->error) : encode(chunk, index);
   if (status == BD_OK) {
     chunk->counts.blank += is_blank(row);
@@ -164,7 +160,8 @@ static bd_status encode_row(bd_chunk *chunk, int64_t index) {
 bd_status bd_chunk_encode(bd_chunk *chunk, bd_text bytes) {
   bd_arena_reset(&chunk->arena);
   chunk->counts = (bd_counts){0};
-  chunk->pieces.size = chunk->ids.size = chunk->types.size = chunk->positions.size = chunk->offsets.size = 0;
+  chunk->places.size = chunk->pieces.size = chunk->ids.size = chunk->types.size = chunk->positions.size =
+      chunk->offsets.size = 0;
   bd_buffer_append(&chunk->offsets, &(int32_t){0}, sizeof(int32_t));
   BD_CHECK(bd_parse_chunk(&chunk->arena, bytes, &chunk->job->options->input, &chunk->rows, &chunk->counts.rows));
   for (int64_t row = 0; row < chunk->counts.rows; row++) BD_CHECK(encode_row(chunk, row));
@@ -175,7 +172,7 @@ bd_status bd_chunk_encode(bd_chunk *chunk, bd_text bytes) {
 void bd_chunk_free(bd_chunk *chunk) {
   bd_buffer *const buffers[] = {&chunk->pieces,  &chunk->ids,        &chunk->types,      &chunk->positions,
                                 &chunk->offsets, &chunk->results[0], &chunk->results[1], &chunk->text,
-                                &chunk->scratch, &chunk->spans};
+                                &chunk->scratch, &chunk->spans,      &chunk->places};
   for (size_t i = 0; i < BD_COUNT(buffers); i++) bd_buffer_free(buffers[i]);
   for (int stream = 0; stream < BD_STREAMS; stream++) bd_buffer_free(&chunk->streams[stream]);
   bd_arena_free(&chunk->arena);

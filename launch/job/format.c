@@ -2,19 +2,20 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/json.h"
 #include "kernels/reference/reference.h"
 #include "launch/job/chunk.h"
+#include "launch/tasks/tasks.h"
 
-#define APPEND(buffer, literal) bd_buffer_append(buffer, literal, sizeof(literal) - 1)
-
-/* How far the formatting has come through the chunk's sequences and results. */
+/* How far the formatting has come through the chunk's pieces and results. */
 typedef struct {
   bd_chunk *chunk;
   const bd_job *job;
   bd_buffer *lines;
-  const int32_t *offset, *tokens;
-  float *values;
+  bd_yield yield;
+  int64_t first_row;
+  const bd_piece *piece, *end;
+  const int32_t *offset;
+  int64_t result_row;
 } cursor;
 
 static bool all_within(const float *values, int64_t count, float limit) {
@@ -23,17 +24,48 @@ static bool all_within(const float *values, int64_t count, float limit) {
   return !outside;
 }
 
-static bd_status require_finite(const cursor *c, int64_t count) {
-  if (all_within(c->values, count, INFINITY)) return BD_OK;
-  return bd_fail(BD_ERR_MODEL, "the result is not finite: %s",
-                 c->job->session->dtype == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
-                                                  : "the model's weights may be damaged");
+/* Moves past the present piece, which is a sequence. */
+static bd_status take_outcome(cursor *c, bd_outcome *out) {
+  const bd_chunk *chunk = c->chunk;
+  const bd_model *model = &c->job->model;
+  *out = (bd_outcome){.ids = (const int32_t *)chunk->ids.data + c->offset[0], .length = c->offset[1] - c->offset[0]};
+  if (chunk->places.size) out->places = (const bd_span *)chunk->places.data + c->offset[0];
+  const int masks = c->piece++->masks;
+  c->offset++;
+  if (model->task == BD_TOKENIZE) return BD_OK;
+
+  const bd_dim *shape = bd_info(&model->graph, model->graph.results[0])->shape;
+  out->rows = shape[0].symbol == BD_TOKENS ? out->length : shape[0].symbol == BD_MASKS ? masks : 1;
+  out->width = shape[1].size;
+  out->values = (float *)chunk->results[0].data + c->result_row * out->width;
+  if (chunk->results[1].size) out->tokens = (const int32_t *)chunk->results[1].data + c->result_row * out->width;
+  c->result_row += out->rows;
+  if (!all_within(out->values, out->rows * out->width, INFINITY))
+    return bd_fail(BD_ERR_MODEL, "the result is not finite: %s",
+                   c->job->session->dtype == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
+                                                    : "the model's weights may be damaged");
+  for (int64_t row = 0; model->normalize_after_cut && row < out->rows; row++)
+    bd_normalize_row(out->values + row * out->width, out->values + row * out->width, bd_model_width(model));
+  return BD_OK;
 }
 
-static bd_status append_vector(const cursor *c, const float *vector) {
+static void open_line(const cursor *c, bd_buffer *line, const bd_piece *piece) {
+  const bd_text fields = c->chunk->rows[piece->row].fields;
+  BD_APPEND(line, "{\"row\":");
+  bd_json_append_integer(line, c->first_row + piece->row);
+  bd_buffer_append(line, fields.data, fields.size);
+  if (!piece->error && c->job->model.task == BD_EMBED && c->job->model.stride)
+    bd_buffer_printf(line, ",\"start\":%" PRId64 ",\"end\":%" PRId64, piece->start, piece->end);
+}
+
+/* Ends a record. Where the output stores vectors as numbers, NULL stands for zeros. */
+static bd_status close_record(cursor *c, const float *vector) {
   const bd_output *output = &c->job->output;
   bd_buffer *vectors = &c->chunk->streams[BD_VECTORS];
   const size_t bytes = output->width * bd_dtype_size(output->dtype);
+  BD_APPEND(c->lines, "}\n");
+  c->yield.records++;
+  if (!bytes) return BD_OK;
   if (vector && output->dtype == BD_F16 && !all_within(vector, output->width, 65520))
     return bd_fail(BD_ERR_MODEL, "the vector is too large for --output-dtype fp16");
   void *room = bd_buffer_reserve(vectors, bytes);
@@ -44,115 +76,93 @@ static bd_status append_vector(const cursor *c, const float *vector) {
   return BD_OK;
 }
 
-static bd_status format_embedding(cursor *c) {
-  const bd_model *model = &c->job->model;
-  const int64_t width = bd_model_width(model);
-  float *vector = c->values;
-  BD_CHECK(require_finite(c, width));
-  c->values += c->chunk->results[0].size / sizeof(float) / bd_sequence_count(c->chunk);
-  if (model->normalize_after_cut) bd_normalize_row(vector, vector, width);
-  if (c->job->output.width) return append_vector(c, vector);
-  APPEND(c->lines, ",\"embedding\":[");
-  for (int64_t i = 0; i < width; i++) {
-    if (i) APPEND(c->lines, ",");
-    bd_json_append_float(c->lines, vector[i]);
-  }
-  APPEND(c->lines, "]");
-  return BD_OK;
-}
-
-static bd_status format_masks(cursor *c, int masks) {
-  const bd_model *model = &c->job->model;
-  BD_CHECK(require_finite(c, masks * model->top_k));
-  APPEND(c->lines, ",\"masks\":[");
-  for (int mask = 0; mask < masks; mask++) {
-    for (int i = 0; i < model->top_k; i++, c->values++, c->tokens++) {
-      bd_buffer_printf(c->lines, "%s{\"token\":", i ? "," : mask ? ",[" : "[");
-      bd_json_append_string(c->lines, bd_tokenizer_token(model->checkpoint->tokenizer, *c->tokens));
-      bd_buffer_printf(c->lines, ",\"token_id\":%d,\"score\":", *c->tokens);
-      bd_json_append_float(c->lines, *c->values);
-      APPEND(c->lines, "}");
-    }
-    APPEND(c->lines, "]");
-  }
-  APPEND(c->lines, "]");
-  return BD_OK;
-}
-
-static bd_status format_ids(cursor *c) {
-  const int32_t *ids = (const int32_t *)c->chunk->ids.data;
-  APPEND(c->lines, ",\"input_ids\":[");
-  for (int32_t i = c->offset[0]; i < c->offset[1]; i++) {
-    if (i > c->offset[0]) APPEND(c->lines, ",");
-    bd_json_append_integer(c->lines, ids[i]);
-  }
-  APPEND(c->lines, "]");
-  c->offset++;
-  return BD_OK;
-}
-
-static void open_line(bd_buffer *line, int64_t number, const bd_row *row) {
-  APPEND(line, "{\"row\":");
-  bd_json_append_integer(line, number);
-  bd_buffer_append(line, row->fields.data, row->fields.size);
-}
-
 static void append_text(bd_buffer *line, const char *key, const char *text) {
   bd_buffer_printf(line, ",\"%s\":", key);
   bd_json_append_string(line, (bd_text){text, strlen(text)});
 }
 
 /* Only a .npy file keeps a place for a skipped row, since there a row's number is its position. */
-static bd_status format_skipped(cursor *c, int64_t number, const bd_row *row, const char *error, bd_yield *yield) {
+static bd_status format_skipped(cursor *c) {
+  const bd_piece *piece = c->piece++;
+  const bd_row *row = &c->chunk->rows[piece->row];
   bd_buffer *errors = &c->chunk->streams[BD_ERRORS];
-  open_line(errors, number, row);
-  append_text(errors, "error", error);
+  open_line(c, errors, piece);
+  append_text(errors, "error", piece->error);
   append_text(errors, "input_file", row->path);
   bd_buffer_printf(errors, ",\"input_line\":%" PRId64 "}\n", row->line);
   if (c->job->output.format != BD_NPY) return BD_OK;
-  open_line(c->lines, number, row);
-  append_text(c->lines, "error", error);
-  APPEND(c->lines, "}\n");
-  yield->records++;
-  return append_vector(c, NULL);
+  open_line(c, c->lines, piece);
+  append_text(c->lines, "error", piece->error);
+  return close_record(c, NULL);
 }
 
-static bd_status format_piece(cursor *c, int64_t number, const bd_row *row, const bd_piece *piece, bd_yield *yield) {
-  const bd_command task = c->job->model.task;
-  open_line(c->lines, number, row);
-  if (c->job->options->window)
-    bd_buffer_printf(c->lines, ",\"start\":%" PRId64 ",\"end\":%" PRId64, piece->start, piece->end);
-  BD_CHECK(task == BD_EMBED       ? format_embedding(c)
-           : task == BD_FILL_MASK ? format_masks(c, piece->masks)
-                                  : format_ids(c));
-  APPEND(c->lines, "}\n");
-  yield->records++;
+/* A record for each vector. */
+static bd_status format_vectors(cursor *c) {
+  const bd_piece *piece = c->piece;
+  bd_outcome outcome;
+  BD_CHECK(take_outcome(c, &outcome));
+  for (int64_t row = 0; row < outcome.rows; row++) {
+    open_line(c, c->lines, piece);
+    if (c->job->model.per_token) bd_buffer_printf(c->lines, ",\"token_id\":%d", outcome.ids[row]);
+    BD_CHECK(close_record(c, outcome.values + row * outcome.width));
+  }
   return BD_OK;
 }
 
+/* One record for all windows of the row. */
+static bd_status format_answer(cursor *c) {
+  const bd_piece *first = c->piece;
+  bd_answer_span best = {0};
+  for (bd_outcome window; c->piece < c->end && c->piece->row == first->row; bd_find_answer(&window, &best))
+    BD_CHECK(take_outcome(c, &window));
+  open_line(c, c->lines, first);
+  bd_format_answer(c->lines, best, c->chunk->rows[first->row].pair);
+  return close_record(c, NULL);
+}
+
+static bd_status format_sequence(cursor *c) {
+  const bd_model *model = &c->job->model;
+  const bd_row *row = &c->chunk->rows[c->piece->row];
+  bd_buffer *scratch = &c->chunk->text;
+  bd_outcome outcome;
+  open_line(c, c->lines, c->piece);
+  BD_CHECK(take_outcome(c, &outcome));
+  if (model->task == BD_TOKENIZE) bd_format_ids(c->lines, &outcome);
+  if (model->task == BD_EMBED && model->embedding.sparse) bd_format_term_weights(c->lines, &outcome);
+  if (model->task == BD_EMBED && !model->embedding.sparse) bd_format_embedding(c->lines, model, &outcome);
+  if (model->task == BD_FILL_MASK) bd_format_masks(c->lines, model, &outcome, scratch);
+  if (model->task == BD_CLASSIFY) bd_format_labels(c->lines, model, &outcome, scratch);
+  if (model->task == BD_RERANK) bd_format_relevance(c->lines, model, &outcome);
+  if (model->task == BD_TAG) bd_format_entities(c->lines, model, &outcome, row->text);
+  BD_CHECK(bd_buffer_status(scratch));
+  return close_record(c, NULL);
+}
+
 bd_status bd_chunk_format(bd_chunk *chunk, bd_buffer *message) {
-  const int64_t first_row = bd_header_of(message)->ticket.first_row;
-  bd_yield yield = {.counts = chunk->counts, .informative_lines = chunk->job->options->window};
-  cursor c = {chunk,
-              chunk->job,
-              &chunk->streams[BD_LINES],
-              (const int32_t *)chunk->offsets.data,
-              (const int32_t *)chunk->results[1].data,
-              (float *)chunk->results[0].data};
+  const bd_job *job = chunk->job;
+  cursor c = {.chunk = chunk,
+              .job = job,
+              .lines = &chunk->streams[BD_LINES],
+              .yield = {.counts = chunk->counts, .informative_lines = job->model.stride || job->model.per_token},
+              .first_row = bd_header_of(message)->ticket.first_row,
+              .piece = (const bd_piece *)chunk->pieces.data,
+              .end = (const bd_piece *)chunk->pieces.data + bd_piece_count(chunk),
+              .offset = (const int32_t *)chunk->offsets.data};
+  bd_status (*const format)(cursor *) = job->output.width              ? format_vectors
+                                        : job->model.task == BD_ANSWER ? format_answer
+                                                                       : format_sequence;
   for (int stream = 0; stream < BD_STREAMS; stream++) chunk->streams[stream].size = 0;
-  for (int64_t i = 0; i < bd_piece_count(chunk); i++) {
-    const bd_piece *piece = (const bd_piece *)chunk->pieces.data + i;
-    const bd_row *row = &chunk->rows[piece->row];
-    const bd_status status = piece->error ? format_skipped(&c, first_row + piece->row, row, piece->error, &yield)
-                                          : format_piece(&c, first_row + piece->row, row, piece, &yield);
+  while (c.piece < c.end) {
+    const bd_row *row = &chunk->rows[c.piece->row];
+    const bd_status status = c.piece->error ? format_skipped(&c) : format(&c);
     if (status != BD_OK) return bd_fail_at_row(status, row, bd_error());
-    yield.informative_lines |= row->fields.size > 0;
+    c.yield.informative_lines |= row->fields.size > 0;
   }
   for (int stream = 0; stream < BD_STREAMS; stream++) {
     BD_CHECK(bd_buffer_status(&chunk->streams[stream]));
-    yield.bytes[stream] = chunk->streams[stream].size;
+    c.yield.bytes[stream] = chunk->streams[stream].size;
     bd_buffer_append(message, chunk->streams[stream].data, chunk->streams[stream].size);
   }
-  bd_header_of(message)->yield = yield;
+  bd_header_of(message)->yield = c.yield;
   return bd_buffer_status(message);
 }

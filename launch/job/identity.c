@@ -40,6 +40,17 @@ static bd_status hash_tokenizer(const bd_tokenizer *tokenizer, uint64_t *hash) {
   return status;
 }
 
+static void add_labels(bd_buffer *json, const bd_model *model) {
+  const bd_config *c = &model->checkpoint->config;
+  uint64_t hash = model->architecture.classifier_pooling;
+  for (int i = 0; i < c->labels; i++) hash = XXH3_64bits_withSeed(c->label_names[i], strlen(c->label_names[i]), hash);
+  add_hash(json, "labels", hash);
+  add_text(json, "activation",
+           model->scoring == BD_SOFTMAX   ? "softmax"
+           : model->scoring == BD_SIGMOID ? "sigmoid"
+                                          : "none");
+}
+
 static void add_model(bd_buffer *json, const bd_job *job) {
   const bd_model *model = &job->model;
   const bd_config *c = &model->checkpoint->config;
@@ -47,11 +58,18 @@ static void add_model(bd_buffer *json, const bd_job *job) {
   add_hash(json, "weights", model->weights_hash);
   bd_buffer_printf(json, ",\"encoder\":\"%d layers, %d heads, %s, epsilon %g\"", c->layers, c->heads,
                    bd_activation_name(c->activation), c->norm_epsilon);
+  add_number(json, "family", c->family);
+  add_number(json, "first_position", c->first_position);
+  add_number(json, "relative_distance", c->relative_distance);
+  if (c->global.theta)
+    bd_buffer_printf(json, ",\"rotary\":\"%g, %g within %d, layers %016" PRIx64 "\"", c->global.theta, c->local.theta,
+                     c->local.reach, (uint64_t)XXH3_64bits(c->local_layers, c->local_layers ? c->layers : 0));
   add_number(json, "top_k", model->top_k);
+  if (model->task == BD_CLASSIFY || model->task == BD_RERANK || model->task == BD_TAG) add_labels(json, model);
   if (model->task != BD_EMBED) return;
 
   const bd_embedding_config *e = &model->embedding;
-  bd_buffer_printf(json, ",\"pooling\":\"");
+  bd_buffer_printf(json, ",\"pooling\":\"%s", e->sparse ? "sparse" : model->per_token ? "none" : "");
   for (int i = 0; i < e->pooling_count; i++)
     bd_buffer_printf(json, "%s%s", i ? " + " : "", bd_pooling_name(e->pooling[i]));
   if (model->prompt.size && !e->pool_prompt) bd_buffer_printf(json, " without the prompt");
@@ -75,6 +93,7 @@ bd_status bd_job_identity(bd_job *job, const char **out) {
   add_number(&json, "max_length", job->model.max_length);
   add_number(&json, "stride", job->model.stride);
   add_text(&json, "text_field", options->input.text_field);
+  add_text(&json, "pair_field", options->input.pair_field);
   add_text(&json, "id_field", options->input.id_field);
   add_text(&json, "keep_fields", options->input.keep_fields);
   add_text(&json, "input_format", options->input.format);

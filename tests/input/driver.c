@@ -132,7 +132,7 @@ int main(int argc, char **argv) {
   if (strcmp(values[MODE], "list") == 0) {
     put_sources(&out, sources, count);
   } else {
-    BD_TRY(text_count ? bd_reader_open_texts(texts, text_count, &reader)
+    BD_TRY(text_count ? bd_reader_open_texts(texts, NULL, text_count, &reader)
                       : bd_reader_open(sources, count, &options, &reader));
     BD_TRY(read_all(reader, &options, values, &out));
   }

@@ -1,0 +1,86 @@
+/* Sequences that know where their tokens came from: a long text's windows, each within the same frame. */
+#include "launch/job/sequence.h"
+
+enum { MOST_WINDOWS = 65536, ANSWER_OVERLAP_TOKENS = 128 };
+
+typedef struct {
+  const bd_draft *draft;
+  int count;
+} builder;
+
+static void add(builder *b, int32_t id, int32_t type, const bd_span *place) {
+  b->draft->ids[b->count] = id;
+  b->draft->types[b->count] = type;
+  if (b->draft->places) b->draft->places[b->count] = place ? *place : (bd_span){.id = id, .word = -1};
+  b->count++;
+}
+
+static void add_specials(builder *b, bd_specials specials) {
+  for (int i = 0; i < specials.count; i++) add(b, specials.ids[i], specials.types[i], NULL);
+}
+
+/* The lead is the prompt or the question. It comes before the text in every window. */
+typedef struct {
+  const bd_frame *frame;
+  const bd_span *lead, *text;
+  int64_t lead_count, text_count;
+  int32_t text_type;
+} parts;
+
+static bd_status add_window(bd_chunk *chunk, int64_t row, const parts *p, bd_range window) {
+  bd_draft draft;
+  builder b = {.draft = &draft};
+  const bd_span *text = p->text + window.begin;
+  BD_CHECK(bd_draft_start(chunk, &draft));
+  add_specials(&b, p->frame->before);
+  for (int64_t i = 0; i < p->lead_count; i++) add(&b, p->lead[i].id, p->frame->first_type, NULL);
+  add_specials(&b, p->frame->between);
+  for (int64_t i = 0; i < window.count; i++) add(&b, text[i].id, p->text_type, &text[i]);
+  add_specials(&b, p->frame->after);
+  bd_draft_number(&chunk->job->model, &draft, b.count);
+  const bd_piece piece = {row, .start = window.count ? text[0].start : 0,
+                          .end = window.count ? text[window.count - 1].end : 0};
+  return bd_draft_commit(chunk, piece, &draft, b.count);
+}
+
+static bd_status find_parts(bd_chunk *chunk, const bd_row *row, parts *p) {
+  const bd_model *model = &chunk->job->model;
+  const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
+  const bool is_pair = model->task == BD_ANSWER;
+  /* A prompt's last space belongs to the word after it, which differs from window to window. */
+  bd_text lead = is_pair ? row->text : model->prompt;
+  while (!is_pair && lead.size && lead.data[lead.size - 1] == ' ') lead.size--;
+  chunk->spans.size = 0;
+  if (lead.size) BD_CHECK(bd_tokenize_spans(tokenizer, lead, &chunk->scratch, &chunk->spans));
+  p->lead_count = (int64_t)(chunk->spans.size / sizeof(bd_span));
+  BD_CHECK(bd_tokenize_spans(tokenizer, is_pair ? row->pair : row->text, &chunk->scratch, &chunk->spans));
+  p->text_count = (int64_t)(chunk->spans.size / sizeof(bd_span)) - p->lead_count;
+  p->lead = bd_buffer_reserve(&chunk->spans, 0) ? (const bd_span *)chunk->spans.data : NULL;
+  BD_CHECK(bd_buffer_status(&chunk->spans));
+  p->text = p->lead + p->lead_count;
+  p->frame = bd_tokenizer_frame(tokenizer, is_pair);
+  p->text_type = is_pair ? p->frame->second_type : p->frame->first_type;
+  return BD_OK;
+}
+
+bd_status bd_encode_windows(bd_chunk *chunk, int64_t row) {
+  const bd_model *model = &chunk->job->model;
+  parts p;
+  if (model->task == BD_ANSWER && !chunk->rows[row].pair.data) return bd_fail(BD_ERR_INPUT, "the row has no context");
+  BD_CHECK(find_parts(chunk, &chunk->rows[row], &p));
+  const int64_t space = model->max_length - bd_special_count(p.frame);
+  const int64_t most_lead = model->task == BD_ANSWER ? space / 2 : space - 1;
+  const int64_t room = space - bd_min(p.lead_count, most_lead);
+  int64_t stride = bd_min(model->stride, room);
+  if (model->task == BD_ANSWER && !stride) stride = room - bd_min(ANSWER_OVERLAP_TOKENS, room / 2);
+  if (stride && p.text_count - room > (MOST_WINDOWS - 1) * stride)
+    return bd_fail(BD_ERR_INPUT, "the text has more than the limit of %d windows; split it, or use a larger --stride",
+                   MOST_WINDOWS);
+  chunk->counts.truncated += p.lead_count > most_lead || (!stride && p.text_count > room);
+  p.lead_count = space - room;
+  for (bd_range window = {0};; window.begin += stride) {
+    window.count = bd_min(room, p.text_count - window.begin);
+    BD_CHECK(add_window(chunk, row, &p, window));
+    if (!stride || window.begin + window.count == p.text_count) return BD_OK;
+  }
+}

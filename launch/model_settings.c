@@ -1,0 +1,128 @@
+/* A checkpoint's settings, overridden by the options. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "launch/model.h"
+
+enum { DEFAULT_TOP_K = 5, ANSWER_WINDOW_TOKENS = 384 };
+
+static bd_status choose_length(bd_model *model, const bd_options *options) {
+  const bd_checkpoint *checkpoint = model->checkpoint;
+  const char *option = options->window ? "--window" : "--max-length";
+  const int64_t wanted = options->window ? options->window : options->max_length;
+  const bd_frame *frame = bd_tokenizer_frame(checkpoint->tokenizer, bd_reads_pairs(options));
+  const int special = bd_special_count(frame), longest = bd_longest_row(&checkpoint->config);
+  if (model->architecture.types && bd_max(frame->first_type, frame->second_type) >= checkpoint->config.token_types)
+    return bd_fail(BD_ERR_MODEL, "the tokenizer gives a token type that the model's table of %d lacks",
+                   checkpoint->config.token_types);
+  if (options->window && options->max_length) return bd_fail(BD_ERR_USAGE, "give --window or --max-length, not both");
+  if (options->stride && !options->window && model->task != BD_ANSWER)
+    return bd_fail(BD_ERR_USAGE, "--stride needs --window");
+  const int usual =
+      model->task == BD_ANSWER ? bd_min(checkpoint->max_length, ANSWER_WINDOW_TOKENS) : checkpoint->max_length;
+  model->max_length = wanted ? wanted : usual;
+  model->stride = options->stride;
+  if (model->stride > model->max_length) return bd_fail(BD_ERR_USAGE, "a --stride above --window would leave text out");
+  if (wanted > longest && model->task != BD_TOKENIZE)
+    return bd_fail(BD_ERR_USAGE, "%s %" PRId64 " is more than the model's %d positions", option, wanted, longest);
+  if (model->max_length <= special)
+    return bd_fail(BD_ERR_USAGE, "%s %d leaves no room beside the %d special tokens", option, model->max_length,
+                   special);
+  return BD_OK;
+}
+
+static bd_status find_prompt(const bd_embedding_config *e, const bd_options *options, const char **prompt) {
+  if (options->prompt && options->prompt_name) return bd_fail(BD_ERR_USAGE, "give --prompt or --prompt-name, not both");
+  *prompt = options->prompt ? options->prompt : e->default_prompt;
+  if (!options->prompt_name) return BD_OK;
+  bd_set_error("the model has no prompt named \"%s\"; it has%s", options->prompt_name, e->prompt_count ? "" : " none");
+  for (int i = 0; i < e->prompt_count; i++) {
+    *prompt = e->prompts[i].text;
+    if (strcmp(e->prompts[i].name, options->prompt_name) == 0) return BD_OK;
+    bd_set_error("%s%s %s", bd_error(), i ? "," : "", e->prompts[i].name);
+  }
+  return BD_ERR_USAGE;
+}
+
+static bd_status choose_prompt(bd_model *model, const bd_options *options) {
+  const char *prompt;
+  BD_CHECK(find_prompt(&model->embedding, options, &prompt));
+  model->prompt = prompt ? (bd_text){prompt, strlen(prompt)} : (bd_text){"", 0};
+  const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
+  int32_t *ids;
+  int count = 0;
+  bool truncated;
+  BD_CHECK(BD_NEW(&model->arena, ids, model->max_length));
+  bd_buffer scratch = {0};
+  const bd_status status = bd_tokenize(tokenizer, model->prompt, &scratch, ids, model->max_length, &count, &truncated);
+  bd_buffer_free(&scratch);
+  if (status != BD_OK) return bd_fail(BD_ERR_USAGE, "the prompt: %s", bd_error());
+  if (count == model->max_length) return bd_fail(BD_ERR_USAGE, "the prompt fills all %d tokens of a row", count);
+  model->prompt_tokens = model->prompt.size ? count - (bd_tokenizer_frame(tokenizer, false)->after.count > 0) : 0;
+  const int room = model->max_length - count;
+  if (options->window) model->stride = options->stride ? bd_min(options->stride, room) : bd_max(room * 3 / 4, 1);
+  return BD_OK;
+}
+
+static bd_status choose_normalisation(bd_model *model, bd_answer normalize) {
+  bd_embedding_config *e = &model->embedding;
+  if (normalize == BD_UNSET) return BD_OK;
+  while (e->module_count && e->modules[e->module_count - 1].kind == BD_MODULE_NORMALIZE) e->module_count--;
+  model->normalize_after_cut = normalize == BD_YES && (e->dimensions || model->per_token);
+  if (normalize == BD_NO || model->normalize_after_cut) return BD_OK;
+  bd_module *modules;
+  BD_CHECK(BD_NEW(&model->arena, modules, e->module_count + 1));
+  for (int i = 0; i < e->module_count; i++) modules[i] = e->modules[i];
+  modules[e->module_count++].kind = BD_MODULE_NORMALIZE;
+  e->modules = modules;
+  return BD_OK;
+}
+
+static bd_status choose_embedding(bd_model *model, const bd_options *options) {
+  bd_embedding_config *e = &model->embedding;
+  const bool sparse = e->sparse;
+  *e = model->checkpoint->embedding;
+  e->sparse = sparse;
+  if (sparse && (options->pooling || options->normalize || options->dimensions))
+    return bd_fail(BD_ERR_USAGE, "term weights take no --pooling, --normalize or --dimensions");
+  model->per_token = bd_chose(options->pooling, "none");
+  if (sparse || model->per_token) e->pooling_count = e->module_count = e->dimensions = 0;
+  if (options->pooling && !model->per_token) {
+    e->pooling_count = 1;
+    if (!bd_pooling_by_name(options->pooling, &e->pooling[0]))
+      return bd_fail(BD_ERR_USAGE, "unknown --pooling \"%s\": see bert_dist embed --help", options->pooling);
+  }
+  if (options->dimensions) e->dimensions = options->dimensions;
+  BD_CHECK(choose_normalisation(model, options->normalize));
+  return choose_prompt(model, options);
+}
+
+static bd_status choose_ranking(bd_model *model, const bd_options *options) {
+  const bd_checkpoint *checkpoint = model->checkpoint;
+  const int most = bd_min(BD_MAX_TOP_K, checkpoint->config.vocabulary);
+  model->top_k = options->top_k ? options->top_k : bd_min(DEFAULT_TOP_K, most);
+  if (model->top_k > most) return bd_fail(BD_ERR_USAGE, "--top-k takes at most %d", most);
+  if (bd_tokenizer_mask_id(checkpoint->tokenizer) >= 0) return BD_OK;
+  return bd_fail(BD_ERR_MODEL, "the tokenizer of %s has no mask token", options->model);
+}
+
+static bd_status choose_scoring(bd_model *model, const char *activation) {
+  const bd_config *c = &model->checkpoint->config;
+  model->scoring = model->task == BD_RERANK ? c->rerank_scoring : c->scoring;
+  if (bd_chose(activation, "softmax")) model->scoring = BD_SOFTMAX;
+  if (bd_chose(activation, "sigmoid")) model->scoring = BD_SIGMOID;
+  if (bd_chose(activation, "none")) model->scoring = BD_RAW;
+  if (model->scoring != BD_SOFTMAX || c->labels != 1) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "a softmax over the model's one label would always give 1");
+}
+
+bd_status bd_model_configure(bd_model *model, const bd_options *options) {
+  BD_CHECK(choose_length(model, options));
+  switch (model->task) {
+    case BD_EMBED: return choose_embedding(model, options);
+    case BD_FILL_MASK: return choose_ranking(model, options);
+    case BD_CLASSIFY:
+    case BD_RERANK: return choose_scoring(model, options->activation);
+    default: return BD_OK;
+  }
+}
