@@ -2,12 +2,15 @@
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <math.h>
 #include <mpi.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "dist/limits.h"
+#include "dist/world.h"
 
 /* A policy from a parameter file shows only here, not in the environment. Asking takes 0.2 s. */
 static bool is_set_in_open_mpi(const char *name) {
@@ -70,7 +73,7 @@ bd_status bd_claim_cores(const bd_group *world, int *cores) {
   CPU_ZERO(&allowed);
   CPU_ZERO(&launchers);
   sched_getaffinity(0, sizeof allowed, &allowed);
-  sched_getaffinity(getppid(), sizeof launchers, &launchers);
+  sched_getaffinity(bd_find_mpirun(), sizeof launchers, &launchers);
   CPU_AND(&common, &allowed, &launchers);
   const bool already_shared_out =
       CPU_EQUAL(&common, &allowed) && CPU_COUNT(&allowed) * host.size == CPU_COUNT(&launchers);
@@ -82,7 +85,7 @@ bd_status bd_claim_cores(const bd_group *world, int *cores) {
     if (rank == host.rank) sharer = sharers;
     sharers += CPU_EQUAL(&allowed, &all[rank]);
   }
-  *cores = take_share(&allowed, sharers, sharer);
+  *cores = (int)fmin(take_share(&allowed, sharers, sharer), fmax(1, bd_read_limits("").cores / host.size));
   sched_setaffinity(0, sizeof allowed, &allowed);
 done:
   bd_group_free(&host);

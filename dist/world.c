@@ -56,14 +56,19 @@ bd_status bd_world_start(bd_group *world) {
   return check_launcher(world);
 }
 
-static bool parent_is_mpirun(void) {
-  if (!under_mpirun()) return false;
-  char path[64], name[32] = "";
-  snprintf(path, sizeof path, "/proc/%d/comm", getppid());
-  FILE *file = fopen(path, "re");
-  const bool read = file && fgets(name, sizeof name, file);
-  if (file) fclose(file);
-  return read && (strstr(name, "mpirun") || strstr(name, "mpiexec") || strstr(name, "orte") || strstr(name, "prte"));
+pid_t bd_find_mpirun(void) {
+  for (pid_t pid = under_mpirun() ? getppid() : 0; pid > 1;) {
+    char path[64], line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    char *name_end = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL; /* pid (name) state parent */
+    if (file) fclose(file);
+    if (!name_end) break;
+    if (strstr(line, "(mpirun") || strstr(line, "(mpiexec") || strstr(line, "(orte") || strstr(line, "(prte"))
+      return pid;
+    pid = (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
+  }
+  return 0;
 }
 
 static volatile sig_atomic_t pending_exit_code;
@@ -79,7 +84,7 @@ void bd_world_end(int exit_code) {
   const bd_group world = bd_group_of(MPI_COMM_WORLD);
   pending_exit_code = exit_code;
   if (exit_code) signal(SIGCONT, exit_now);
-  if (exit_code && bd_sum(&world, parent_is_mpirun()) == (uint64_t)world.size) {
+  if (exit_code && bd_sum(&world, bd_find_mpirun() == getppid()) == (uint64_t)world.size) {
     if (world.rank == 0) MPI_Abort(MPI_COMM_WORLD, exit_code);
     poll(NULL, 0, LAUNCHER_GRACE_MS);
     exit_now(0);
@@ -89,7 +94,8 @@ void bd_world_end(int exit_code) {
 
 /* After a link is cut, mpirun waits for minutes on the daemons that it cannot reach, even once all ranks are gone. */
 static void end_launcher_if_it_stays(void) {
-  const int launcher = parent_is_mpirun() ? (int)syscall(SYS_pidfd_open, getppid(), 0) : -1;
+  const pid_t mpirun = bd_find_mpirun();
+  const int launcher = mpirun ? (int)syscall(SYS_pidfd_open, mpirun, 0) : -1;
   if (launcher < 0 || fork() != 0) return;
   setsid();
   dup2(launcher, 0);

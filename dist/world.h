@@ -1,10 +1,15 @@
 /* The start and end of a program's MPI. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "dist/group.h"
 
 /* Whether mpirun, srun or the like started this process. */
 bool bd_launched(void);
+
+/* The mpirun, or its daemon, that this process descends from; or 0. */
+pid_t bd_find_mpirun(void);
 
 /* Gives all ranks, or one rank when there is no launcher. After a failure `world` is still usable for the report. */
 bd_status bd_world_start(bd_group *world);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "dist/watchdog.h"
 #include "dist/world.h"
 #include "kernels/names.h"
 #include "launch/kernel_cases.h"
@@ -14,7 +15,7 @@ static const double tolerances[] = {[BD_F32] = 5e-5, [BD_F16] = 5e-3, [BD_BF16] 
 typedef struct {
   const bd_session *session;
   bd_mesh mesh;
-  bd_collectives *collectives; /* over this rank's tensor axis */
+  bd_collectives *collectives; /* over all ranks while they are checked, then over the tensor axis */
   bd_arena arena;
   int passed, failed;
 } doctor;
@@ -55,8 +56,11 @@ static bd_status run_case(doctor *d, const bd_kernel_case *c, bd_backend *backen
   if (status == BD_OK) status = bd_program_compile(&program, &graph, mesh, &bounds, backend);
   if (status == BD_OK) status = bd_program_load(&program, (bd_weight_reader){bd_case_weights, NULL});
   BD_TRY(bd_agree(&d->session->world, status));
+  bd_watchdog_busy(true);
   status = bd_batch_run(&batch, &inputs, &program, d->collectives);
-  BD_TRY(bd_agree(&d->session->world, status == BD_OK ? fetch_results(&d->arena, &program, out) : status));
+  if (status == BD_OK) status = fetch_results(&d->arena, &program, out);
+  bd_watchdog_busy(false);
+  BD_TRY(bd_agree(&d->session->world, status));
 done:
   bd_batch_free(&batch);
   bd_program_free(&program);
@@ -79,18 +83,9 @@ static double worst_row_error(const bd_tensor *got, const bd_tensor *want) {
   return worst;
 }
 
-/* Rounding may swap tokens that are nearly as likely, so a wrong token costs the gap to the place where it belongs. */
-static double worst_token_error(const bd_tensor *got, const bd_tensor *want, const float *probabilities) {
-  const int32_t *a = got->data, *b = want->data;
-  const int64_t k = want->shape[1];
-  double worst = 0;
-  for (int64_t i = 0; i < bd_elements(want); i++) {
-    const int64_t first = i / k * k;
-    int64_t place = first;
-    while (place < first + k - 1 && b[place] != a[i]) place++;
-    worst = fmax(worst, fabsf(probabilities[i] - probabilities[place]) / probabilities[first]);
-  }
-  return worst;
+/* The cases' logits are exact in every dtype, so nothing may swap two tokens. */
+static double token_error(const bd_tensor *got, const bd_tensor *want) {
+  return memcmp(got->data, want->data, bd_bytes(want)) == 0 ? 0 : INFINITY;
 }
 
 static void report(doctor *d, const char *name, bd_dtype dtype, bd_status status, const char *detail) {
@@ -117,9 +112,8 @@ static bd_status check_case(doctor *d, const bd_kernel_case *c) {
     bd_status status = run_case(d, c, d->session->backend, dtype, &d->mesh, &got);
     double error = 0;
     for (int i = 0; status == BD_OK && i < want.count; i++)
-      error = fmax(error, want.values[i].dtype == BD_I32
-                              ? worst_token_error(&got.values[i], &want.values[i], want.values[0].data)
-                              : worst_row_error(&got.values[i], &want.values[i]));
+      error = fmax(error, want.values[i].dtype == BD_I32 ? token_error(&got.values[i], &want.values[i])
+                                                         : worst_row_error(&got.values[i], &want.values[i]));
     char detail[64];
     snprintf(detail, sizeof detail, "error %.1e", error);
     if (error > tolerances[dtype]) status = bd_fail(BD_ERR_DEVICE, "%s, above %.0e", detail, tolerances[dtype]);
@@ -131,11 +125,11 @@ static bd_status check_case(doctor *d, const bd_kernel_case *c) {
 enum { COLLECTIVE_COUNT = 100003 };
 
 /* Small whole numbers, whose sums are exact in every type. */
-static float contribution(int rank, int64_t i) { return (float)((i + 3 * rank) % 7); }
+static float contribution(int rank, int64_t i) { return (float)((i + 3 * rank) % 7 - 3); }
 
 static bd_status check_collective(doctor *d, bd_op op, bd_dtype dtype) {
   bd_device *device = d->session->backend->device;
-  const int ranks = d->mesh.size[BD_TENSOR_AXIS];
+  const int ranks = d->session->world.size;
   const int64_t count = op == BD_OP_ALL_GATHER ? ranks * COLLECTIVE_COUNT : COLLECTIVE_COUNT;
   const size_t share_bytes = COLLECTIVE_COUNT * bd_dtype_size(dtype), bytes = count * bd_dtype_size(dtype);
   void *from = NULL, *to = NULL;
@@ -145,7 +139,7 @@ static bd_status check_collective(doctor *d, bd_op op, bd_dtype dtype) {
   if (status == BD_OK) status = device->allocate(device, bytes, &to);
   BD_TRY(bd_agree(&d->session->world, status));
   stored = wide + count;
-  for (int64_t i = 0; i < COLLECTIVE_COUNT; i++) wide[i] = contribution(d->mesh.index[BD_TENSOR_AXIS], i);
+  for (int64_t i = 0; i < COLLECTIVE_COUNT; i++) wide[i] = contribution(d->session->world.rank, i);
   bd_convert(stored, dtype, wide, BD_F32, COLLECTIVE_COUNT);
   BD_TRY(bd_agree(&d->session->world, device->upload(device, from, stored, share_bytes)));
   BD_TRY((op == BD_OP_ALL_GATHER ? d->collectives->all_gather : d->collectives->all_reduce)(d->collectives, to, from,
@@ -187,6 +181,13 @@ static bd_status print_ranks(doctor *d) {
   return BD_OK;
 }
 
+static bd_status reconnect(doctor *d, const bd_group *group) {
+  bd_backend *backend = d->session->backend;
+  if (d->collectives) d->collectives->close(d->collectives);
+  d->collectives = NULL;
+  return bd_agree(&d->session->world, backend->connect(backend, group, &d->collectives));
+}
+
 bd_status bd_run_doctor(bd_session *session) {
   const bd_group *world = &session->world;
   int tp = session->options.tp ? session->options.tp : BD_CASE_MOST_TP;
@@ -200,8 +201,9 @@ bd_status bd_run_doctor(bd_session *session) {
   doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp)};
   bd_group replica = bd_group_split(world, d.mesh.index[BD_DATA_AXIS]);
   BD_TRY(print_ranks(&d));
-  if (tp > 1) BD_TRY(bd_agree(world, session->backend->connect(session->backend, &replica, &d.collectives)));
-  if (d.collectives) check_collectives(&d);
+  if (world->size > 1) BD_TRY(reconnect(&d, world));
+  if (world->size > 1) check_collectives(&d);
+  if (tp > 1 && tp < world->size) BD_TRY(reconnect(&d, &replica));
   for (size_t i = 0; i < bd_kernel_case_count; i++) {
     BD_TRY(check_case(&d, &bd_kernel_cases[i]));
     bd_arena_reset(&d.arena);

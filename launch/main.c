@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,7 +60,9 @@ static bd_status run(bd_session *session, bd_arena *arena, int argc, char **argv
   }
   if (options->threads > MOST_THREADS) return bd_fail(BD_ERR_USAGE, "--threads takes at most %d", MOST_THREADS);
   BD_CHECK(bd_claim_cores(&session->world, &session->threads));
-  if (options->threads) session->threads = options->threads;
+  const char *openmp_threads = getenv("OMP_NUM_THREADS");
+  const int64_t asked = options->threads ? options->threads : openmp_threads ? strtol(openmp_threads, NULL, 10) : 0;
+  if (asked > 0) session->threads = bd_min(asked, MOST_THREADS);
 
   bd_status status = bd_watchdog_start(&session->world, options->timeout ? options->timeout : DEFAULT_TIMEOUT_SECONDS,
                                        bd_console_abort);
@@ -71,16 +74,28 @@ static bd_status run(bd_session *session, bd_arena *arena, int argc, char **argv
 
 static int exit_code(bd_status status) { return status == BD_OK ? 0 : status == BD_ERR_USAGE ? 2 : 1; }
 
-/* By default an OpenMP thread spins for milliseconds at a barrier, which halves the speed when another process wants
- * one of the cores. The runtime reads this setting as it loads, so the only way to change it is to start again. */
-static void restart_with_short_spins(char **argv) {
+static cpu_set_t cores_at_start;
+
+static void note_cores_at_start(void) { sched_getaffinity(0, sizeof cores_at_start, &cores_at_start); }
+
+/* Runs before the OpenMP runtime loads. */
+__attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = note_cores_at_start;
+
+/* The OpenMP runtime reads its settings as it loads, so the only way to change them is to start again. By default its
+ * threads spin for milliseconds at a barrier, which halves the speed when another process wants one of the cores.
+ * Asked to bind threads, it pins all of a rank's to one core before the ranks have shared the cores out. */
+static void restart_with_openmp_settings(char **argv) {
+  static const char *const bindings[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"};
+  bool changed = !getenv("GOMP_SPINCOUNT") && !getenv("OMP_WAIT_POLICY") && setenv("GOMP_SPINCOUNT", "3000", 1) == 0;
+  for (size_t i = 0; i < BD_COUNT(bindings); i++) changed |= getenv(bindings[i]) && unsetenv(bindings[i]) == 0;
   bd_path self;
-  if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || !realpath("/proc/self/exe", self)) return;
-  if (setenv("GOMP_SPINCOUNT", "3000", 1) == 0) execv(self, argv);
+  if (!changed || !realpath("/proc/self/exe", self)) return;
+  sched_setaffinity(0, sizeof cores_at_start, &cores_at_start);
+  execv(self, argv);
 }
 
 int main(int argc, char **argv) {
-  restart_with_short_spins(argv);
+  restart_with_openmp_settings(argv);
   /* A closed pipe and a file size limit become errors with messages. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);

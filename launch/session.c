@@ -1,7 +1,9 @@
 #include "launch/session.h"
 
+#include <math.h>
 #include <unistd.h>
 
+#include "dist/limits.h"
 #include "kernels/cuda/module.h"
 
 static bool same_as_rank_0(const bd_group *group, uint64_t value) {
@@ -44,7 +46,8 @@ static bd_status choose_dtype(bd_session *session) {
 /* An equal share of the host's memory. */
 static size_t host_memory_per_rank(const bd_group *world) {
   bd_group host = bd_group_on_host(world);
-  const size_t share = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / host.size;
+  const double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+  const size_t share = (size_t)fmin(installed, bd_read_limits("").memory_bytes) / host.size;
   bd_group_free(&host);
   return share;
 }

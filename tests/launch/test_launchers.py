@@ -15,9 +15,9 @@ from jobs.models import write_model
 from jobs.support import EMBED, SMALL_CHUNKS, Job, journalled_rows, send, wait_until
 
 
-def threads_of(*launcher):
+def threads_of(*launcher, **variables):
     line = [*launcher, str(PROGRAM), "plan", "--model", "random:tiny", "--device", "cpu"]
-    plan = subprocess.run(line, env=environment(), capture_output=True, text=True, check=True).stdout
+    plan = subprocess.run(line, env=environment(variables), capture_output=True, text=True, check=True).stdout
     return int(re.search(r"(\d+) thread", plan)[1])
 
 
@@ -27,6 +27,9 @@ def test_cores_are_shared_out_unless_the_user_binds():
         pytest.skip("one core")
     assert threads_of("mpirun", "-np", "1") == cores
     assert threads_of("mpirun", "-np", "2") == (cores + 1) // 2
+    assert threads_of("mpirun", "-np", "1", "sh", "-c", '"$@"; true', "sh") == cores
+    assert threads_of(OMP_PLACES="cores") == threads_of("mpirun", "-np", "1", OMP_PROC_BIND="true") == cores
+    assert threads_of(OMP_NUM_THREADS="1") == 1
     assert threads_of("mpirun", "-np", "1", "--bind-to", "core") == 1
     assert threads_of("taskset", "-c", str(min(os.sched_getaffinity(0))), "mpirun", "-np", "1") == 1
 
@@ -111,6 +114,12 @@ def test_a_frozen_or_killed_rank_ends_the_job(tmp_path, number, tp, words):
     assert code != 0
     assert re.search(f"rank 1 .*{words}", errors)
     assert not output.exists()
+
+
+def test_a_rank_that_hangs_on_a_model_file_ends_the_job(tmp_path):
+    (write_model(tmp_path) / "config.json").unlink()
+    os.mkfifo(tmp_path / "config.json")
+    assert "--timeout" in refusal("embed", "--model", tmp_path, "--text", "a", "--timeout", 1)
 
 
 def test_slow_input_is_not_a_stall():

@@ -42,6 +42,8 @@ EMBED = ["embed", *TINY, "--text", "a"]
         ([*EMBED, "--output", "a.npy", "--stats", "a.npy"], "the same file"),
         (["tokenize", *TINY, "--text", "a", "--output", "out.npy"], "not .npy"),
         (["fill-mask", *TINY, "--text", "[MASK]", "--top-k", 5000], "at most 1024"),
+        (["tokenize", *TINY, "--text", "a", "--tp", 2], "--tp does not apply"),
+        (["rerank", *TINY, "--text", "a"], "give a --pair for each --text"),
         (["bench", *TINY, "--shapes", "4x"], "--shapes takes"),
         (["bench", *TINY, "--shapes", "1x9999"], "positions"),
     ],
@@ -60,7 +62,11 @@ def test_wrong_calls(tmp_path, arguments, words):
         ([*EMBED, "--output", "/proc/out.npy"], "/proc/out.npy"),
         ([*EMBED, "--output", "/dev/full"], "cannot write /dev/full: No space left"),
         ([*EMBED, "--stats", "absent/stats.json"], "cannot write absent/stats.json"),
-        (["fill-mask", "--model", MINILM, "--text", "[MASK]"], "has no masked-LM head"),
+        (
+            [*EMBED, "--model", "random:large", "--device", "cpu", "--max-batch-tokens", 2**24, "--dtype", "fp32"],
+            "a smaller --max-batch-tokens",
+        ),
+        (["fill-mask", "--model", MINILM, "--text", "[MASK]"], "has no masked-LM head; it can do embed, tokenize"),
         (["fill-mask", *TINY, "--text", "[MASK]", "--text", "none"], "--text:2: the text has no [MASK]"),
         (
             ["fill-mask", *TINY, "--text", "[MASK]" + " a" * 200 + " [MASK]"],

@@ -93,6 +93,12 @@ def test_activations(tmp_path, activation):
     assert_masks_equal(tmp_path, model)
 
 
+def test_the_default_dtype_takes_an_odd_head_size(tmp_path):
+    save_model(tmp_path, hidden_size=60)
+    got, want = embed(tmp_path, "--normalize", dtype="auto"), encode(tmp_path, normalize_embeddings=True)
+    assert (got * want).sum(axis=1).min() >= 0.9995
+
+
 def test_an_untied_decoder(tmp_path):
     model = save_model(tmp_path, tie_word_embeddings=False)
     assert_masks_equal(tmp_path, model, "--tp", 2, ranks=2)

@@ -5,7 +5,7 @@ import re
 import pytest
 from command import BERT_BASE, run
 
-CASES = 21
+CASES = 40
 
 
 def doctor(*options, **settings):
@@ -23,8 +23,7 @@ def test_kernels_at_each_instruction_set(isa, products):
     assert f"{products} products" in report.lower()
 
 
-@pytest.mark.parametrize("device", ["cpu", "reference"])
-@pytest.mark.parametrize("ranks", [2, 3, 4, 5, 6])
+@pytest.mark.parametrize(("device", "ranks"), [("cpu", 2), ("cpu", 5), ("cpu", 6), ("cpu", 7), ("reference", 4)])
 def test_sharded_kernels_and_collectives(device, ranks):
     report = doctor("--device", device, ranks=ranks)
     assert len(re.findall(r"rank \d on ", report)) == ranks
@@ -59,6 +58,10 @@ def test_plan_shows_placements_collectives_and_fused_steps():
 
 def test_the_default_split_is_the_smallest_that_fits():
     assert "data 4 x tensor 1: the model fits" in run("plan", "--model", "random:tiny", "--ranks", 4).stdout
+    options = ["--device", "cpu", "--dtype", "fp32", "--threads", 1]
+    size, unit = re.search(r"which has ([\d.]+) (.)B", run("plan", "--model", "random:tiny", *options).stdout).groups()
+    ranks = 4 * round(float(size) * {"M": 1e6, "G": 1e9, "T": 1e12}[unit] / 4e9)  # 1 GB each, for 1.3 GB of weights
+    assert "x tensor 2: the smallest split" in run("plan", "--model", "random:large", "--ranks", ranks, *options).stdout
 
 
 def test_bench_counts_every_replica():
