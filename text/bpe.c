@@ -70,6 +70,14 @@ static bd_status read_merges(bd_bpe *bpe, bd_arena *arena, const bd_lexicon *ids
   return status == BD_OK ? model->status : status;
 }
 
+static const uint32_t NO_RANK = BD_MAX_IDS - 1;
+
+static uint32_t rank_of(const bd_bpe *bpe, int32_t left, int32_t right) {
+  const int32_t pair[] = {left, right};
+  const bd_lexicon_slot *slot = bd_lexicon_probe(&bpe->ranks, key_of(pair), bd_lexicon_head(key_of(pair)));
+  return slot->key ? (uint32_t)slot->value : NO_RANK;
+}
+
 bd_status bd_bpe_init(bd_bpe *bpe, bd_arena *arena, const bd_vocabulary *vocabulary, bd_settings *model,
                       bool ignore_merges) {
   BD_CHECK(read_merges(bpe, arena, &vocabulary->ids, model));
@@ -79,6 +87,9 @@ bd_status bd_bpe_init(bd_bpe *bpe, bd_arena *arena, const bd_vocabulary *vocabul
     if (bpe->byte_ids[byte] < 0 && occurs_in_utf8(byte))
       bd_settings_fail(model, "BPE with no token for byte 0x%02X is not supported", byte);
   }
+  BD_CHECK(BD_NEW(arena, bpe->byte_pair_ranks, UINT16_MAX + 1));
+  for (int pair = 0; pair <= UINT16_MAX; pair++)
+    bpe->byte_pair_ranks[pair] = rank_of(bpe, bpe->byte_ids[pair >> 8], bpe->byte_ids[pair & UINT8_MAX]);
   return model->status;
 }
 
@@ -102,12 +113,11 @@ typedef struct {
 
 static uint64_t lesser(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
+static uint64_t bid_of(uint64_t rank, size_t place) { return rank << PLACE_BITS | place; }
+
 static uint64_t bid_at(const merger *m, size_t place) {
   const size_t next = place + m->symbols[place].size;
-  if (next == m->size) return NO_BID;
-  const int32_t pair[] = {m->symbols[place].id, m->symbols[next].id};
-  const bd_lexicon_slot *slot = bd_lexicon_probe(&m->bpe->ranks, key_of(pair), bd_lexicon_head(key_of(pair)));
-  return slot->key ? (uint64_t)slot->value << PLACE_BITS | place : NO_BID;
+  return next == m->size ? NO_BID : bid_of(rank_of(m->bpe, m->symbols[place].id, m->symbols[next].id), place);
 }
 
 static void set_bid(const merger *m, size_t place, uint64_t bid) {
@@ -118,12 +128,14 @@ static void set_bid(const merger *m, size_t place, uint64_t bid) {
   m->tree[1] = bid;
 }
 
-static void merge_all(const merger *m, const char *bytes) {
-  for (size_t i = 0; i < m->size; i++) m->symbols[i] = (symbol){m->bpe->byte_ids[(uint8_t)bytes[i]], 1, 1};
-  for (size_t i = 0; i < m->size; i++) m->tree[m->size + i] = bid_at(m, i);
+static void merge_all(const merger *m, const uint8_t *bytes) {
+  for (size_t i = 0; i < m->size; i++) m->symbols[i] = (symbol){m->bpe->byte_ids[bytes[i]], 1, 1};
+  for (size_t i = 0; i + 1 < m->size; i++)
+    m->tree[m->size + i] = bid_of(m->bpe->byte_pair_ranks[bytes[i] << 8 | bytes[i + 1]], i);
+  m->tree[2 * m->size - 1] = NO_BID;
   for (size_t node = m->size - 1; node > 0; node--) m->tree[node] = lesser(m->tree[2 * node], m->tree[2 * node + 1]);
 
-  while (m->tree[1] != NO_BID) {
+  while (m->tree[1] >> PLACE_BITS != NO_RANK) {
     const size_t place = m->tree[1] & ((UINT64_C(1) << PLACE_BITS) - 1);
     symbol *left = &m->symbols[place];
     const size_t right = place + left->size;
@@ -148,7 +160,7 @@ void bd_bpe_encode(const bd_bpe *bpe, const bd_word *word, bd_buffer *work, bd_i
     bd_ids_push(ids, trace, id, bd_word_source(word, 0, size));
     return;
   }
-  merge_all(&m, bytes.data);
+  merge_all(&m, (const uint8_t *)bytes.data);
   if (id >= 0 && m.symbols->size == size) atomic_store_explicit(&bpe->whole[id], true, memory_order_relaxed);
   for (size_t at = 0; at < size; at += m.symbols[at].size)
     bd_ids_push(ids, trace, m.symbols[at].id, bd_word_source(word, at, at + m.symbols[at].size));

@@ -13,10 +13,11 @@ typedef struct {
 
 typedef struct {
   int32_t byte_ids[UINT8_MAX + 1];
-  bd_merge *merges;   /* by rank */
-  bd_lexicon ranks;   /* by a merge's pair */
-  bd_lexicon ids;     /* by a token's bytes */
-  atomic_bool *whole; /* by id: a word with this token's bytes is known to become this token */
+  bd_merge *merges;          /* by rank */
+  bd_lexicon ranks;          /* by a merge's pair */
+  uint32_t *byte_pair_ranks; /* by two bytes, which spares most look-ups */
+  bd_lexicon ids;            /* by a token's bytes */
+  atomic_bool *whole;        /* by id: a word with this token's bytes is known to become this token */
 } bd_bpe;
 
 /* `model` has the merges. With `ignore_merges`, a word that is a token needs none. */

@@ -31,13 +31,12 @@ static const char *find_replacement(const bd_character_map *map, bd_text text) {
 
 /* Gives the size, or -1. */
 static int64_t decode_base64(bd_text text, char *bytes) {
-  static const char digits[64] __attribute__((nonstring)) =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   while (text.size && text.data[text.size - 1] == '=') text.size--;
   int64_t size = 0;
   uint32_t bits = 0;
   for (size_t i = 0; i < text.size; i++) {
-    const char *digit = memchr(digits, text.data[i], sizeof digits);
+    const char *digit = memchr(digits, text.data[i], sizeof digits - 1);
     if (!digit) return -1;
     bits = bits << 6 | (digit - digits);
     if (i % 4) bytes[size++] = (char)(bits >> (6 - 2 * (i % 4)));

@@ -64,6 +64,7 @@ static void compose_cluster(bd_rewrite *rewrite, bd_text cluster, bd_buffer *roo
   room->size = 0;
   decompose(cluster, room);
   part *parts = (part *)room->data;
+  if (!parts) return;
   sort_marks(parts, room->size / sizeof *parts);
   const size_t count = join_all(parts, room->size / sizeof *parts);
   bd_rewrite_drop(rewrite, cluster);

@@ -82,7 +82,7 @@ static int32_t unigram_unknown_id(const loader *l, bd_settings *model) {
 static bd_status read_unigram(loader *l, bd_settings *model) {
   bd_tokenizer *t = l->tokenizer;
   double *scores;
-  BD_CHECK(bd_vocabulary_from_scored_list(&l->vocabulary, &t->arena, model, &scores));
+  BD_CHECK(bd_vocabulary_from_scored_list(&l->vocabulary, &t->arena, model, is_generic(l), &scores));
   const int32_t unknown = unigram_unknown_id(l, model);
   BD_CHECK(model->status);
   return bd_unigram_init(&t->unigram, &t->arena, &l->vocabulary, scores, unknown);

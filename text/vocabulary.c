@@ -62,7 +62,26 @@ static bool is_scored_token(const bd_json *pair) {
   return pair->first->type == BD_JSON_STRING && score->type == BD_JSON_NUMBER && isfinite(score->number);
 }
 
-bd_status bd_vocabulary_from_scored_list(bd_vocabulary *vocabulary, bd_arena *arena, bd_settings *model,
+/* Rust's JSON parser divides a decimal's digits by a power of ten, and so rounds twice. The last bit decides ties. */
+static double rounded_twice(const bd_json *number) {
+  enum { MOST_DIGITS = 19 };
+  const bd_text text = number->source;
+  uint64_t digits = 0;
+  double scale = 0;
+  int count = 0;
+  for (size_t i = text.data[0] == '-'; i < text.size; i++) {
+    if (text.data[i] == '.') {
+      scale = 1;
+      continue;
+    }
+    if (text.data[i] < '0' || text.data[i] > '9' || ++count > MOST_DIGITS) return number->number;
+    digits = 10 * digits + (text.data[i] - '0');
+    scale *= 10;
+  }
+  return scale ? copysign((double)digits / scale, number->number) : number->number;
+}
+
+bd_status bd_vocabulary_from_scored_list(bd_vocabulary *vocabulary, bd_arena *arena, bd_settings *model, bool as_rust,
                                          double **scores) {
   const bd_json *list = bd_settings_require(model, "vocab", BD_JSON_ARRAY);
   BD_CHECK(BD_NEW(arena, vocabulary->tokens, list->count));
@@ -72,7 +91,7 @@ bd_status bd_vocabulary_from_scored_list(bd_vocabulary *vocabulary, bd_arena *ar
     if (!is_scored_token(pair)) bd_settings_fail(model, "entry %d of vocab is not a token and its score", id);
     BD_CHECK(model->status);
     vocabulary->tokens[id] = (bd_token){pair->first->string, id};
-    (*scores)[id] = pair->first->next->number;
+    (*scores)[id] = as_rust ? rounded_twice(pair->first->next) : pair->first->next->number;
   }
   BD_CHECK(model->status);
   return index_tokens(vocabulary, arena);

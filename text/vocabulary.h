@@ -19,7 +19,9 @@ typedef struct {
 /* Each copies the spellings into `arena`. */
 bd_status bd_vocabulary_from_lines(bd_vocabulary *vocabulary, bd_arena *arena, bd_text lines);
 bd_status bd_vocabulary_from_object(bd_vocabulary *vocabulary, bd_arena *arena, bd_settings *model);
-bd_status bd_vocabulary_from_scored_list(bd_vocabulary *vocabulary, bd_arena *arena, bd_settings *model,
+
+/* The reference reads the scores in Rust for its generic class, and otherwise in Python. */
+bd_status bd_vocabulary_from_scored_list(bd_vocabulary *vocabulary, bd_arena *arena, bd_settings *model, bool as_rust,
                                          double **scores);
 
 /* Points `text` at a copy of itself. */

@@ -31,6 +31,7 @@ from text.texts import (
     MARKS,
     POOLS,
     SPACES,
+    TIES,
     WORDS,
     random_texts,
     sample_data,
@@ -187,7 +188,7 @@ def test_code_points(tmp_path, name):
         want = assert_same_spans(reference, tmp_path, batch)
         *_, leading, rows = run_driver(tmp_path, batch, 1 << 20)
         for text, (got, _), ids in zip(batch, rows, want, strict=True):
-            assert got[leading : leading + len(ids)] == ids, ascii(text)
+            assert got[leading : len(got) + leading - reference.num_special_tokens_to_add()] == ids, ascii(text)
 
 
 @pytest.mark.parametrize("lower", [False, True])
@@ -195,7 +196,7 @@ def test_code_points(tmp_path, name):
 def test_rewriting_normalizers(tmp_path, name, lower):
     write_folder(tmp_path, folders.of_type("qwen3", folders.bpe_json()) if name == "NFC" else character_map_folder())
     texts = random_texts([SPACES, INVISIBLE, MARKS, AWKWARD, GRAPHEMES, GRAPHEMES, CONTRACTIONS], 500 * SCALE)
-    assert_same(tmp_path, texts, limits=(8, 40), lower=lower)
+    assert_same(tmp_path, [TIES, *texts], limits=(8, 40), lower=lower)
 
 
 @pytest.mark.parametrize("lower", [False, True])

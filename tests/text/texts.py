@@ -40,7 +40,9 @@ def random_texts(pools, count, longest=60):
     return ["".join(rng.choice(rng.choice(chosen)) for _ in range(rng.randrange(longest))) for chosen in choices]
 
 
+TIES = "annnnn ggggg 1333333333"  # which the last bit of a Unigram score decides
 FAULT_CASES = [
+    TIES,
     "",
     " ",
     *(unicodedata.normalize(form, "CAFÉ Øl 한글") for form in ("NFC", "NFD")),
