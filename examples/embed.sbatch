@@ -11,16 +11,21 @@
 #       build/bert_dist embed --model NAME --input corpus/ --output vectors/
 #
 # A pre-empted job is requeued by Slurm. Two minutes before the time limit, this script has the ranks finish the chunks
-# in hand, and requeues itself. Either way the next run continues. To launch with mpirun, set LAUNCHER=mpirun.
+# in hand, and requeues itself, after GRACE seconds at the latest. Either way the next run continues.
+# To launch with mpirun, set LAUNCHER=mpirun.
 
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}
 ${LAUNCHER:-srun --mpi=pmix} "$@" &
 job=$!
 
-out_of_time=false
-trap 'out_of_time=true; kill -USR1 $job' USR1
+requeue() { scontrol requeue "$SLURM_JOB_ID"; }
+timer=
+trap 'kill -USR1 $job; { sleep "${GRACE:-90}" && requeue; } & timer=$!' USR1
 # A signal interrupts `wait`.
 while wait $job; status=$?; kill -0 $job 2>/dev/null; do :; done
 
-if $out_of_time && ((status != 0)); then scontrol requeue "$SLURM_JOB_ID"; fi
+if [[ $timer ]]; then
+  kill $timer
+  ((status == 0)) || requeue
+fi
 exit $status

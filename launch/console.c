@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "dist/world.h"
 
-enum { BAR_CELLS = 20, LINE_COLUMNS = 79, LOG_SECONDS = 60 };
+enum { BAR_CELLS = 20, LINE_COLUMNS = 79, LOG_SECONDS = 60, REMEMBERED_NOTICES = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool on_terminal, bar_shown;
@@ -23,10 +24,22 @@ static bool stderr_is_terminal(void) {
   return readlink(link, target, sizeof target - 1) > 0 && (strstr(target, "/dev/pts/") || strstr(target, "/dev/tty"));
 }
 
+/* Each file of a folder may give the same one. */
+static void show_notice_once(const char *line) {
+  static uint64_t shown[REMEMBERED_NOTICES], count;
+  const uint64_t hash = bd_random_seed(line);
+  bool is_new = true;
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i < REMEMBERED_NOTICES; i++) is_new &= shown[i] != hash;
+  if (is_new) shown[count++ % REMEMBERED_NOTICES] = hash;
+  pthread_mutex_unlock(&lock);
+  if (is_new) bd_console_line(line);
+}
+
 void bd_console_open(int rank) {
   on_terminal = stderr_is_terminal();
   last_progress = bd_now();
-  if (rank == 0) bd_on_notice(bd_console_line);
+  if (rank == 0) bd_on_notice(show_notice_once);
 }
 
 void bd_console_line(const char *line) {

@@ -1,10 +1,13 @@
 /* Paths to the files that they stand for. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "launch/input/format.h"
 #include "launch/input/input.h"
 
@@ -13,6 +16,8 @@ typedef struct {
   bd_buffer sources;
   const struct stat *excluded;
   bool has_stdin;
+  int unknown_files, side_files; /* passed over in the folder in hand */
+  bd_path side_file;
 } listing;
 
 static bd_status cannot_read(const char *path, int error) {
@@ -31,21 +36,51 @@ static bd_status add(listing *list, const char *path, size_t name_offset, const 
   return bd_buffer_status(&list->sources);
 }
 
-static bool is_left_out(const listing *list, const FTSENT *entry) {
-  if (entry->fts_level == FTS_ROOTLEVEL) return false;
-  if (entry->fts_name[0] == '.') return true;
-  return list->excluded && (entry->fts_info == FTS_D || entry->fts_info == FTS_F) &&
-         entry->fts_statp->st_dev == list->excluded->st_dev && entry->fts_statp->st_ino == list->excluded->st_ino;
+bool bd_is_stats_file(const char *path) {
+  char start[sizeof BD_STATS_OPENING] = "";
+  FILE *file = fopen(path, "re");
+  if (!file) return false;
+  const bool is_stats = fgets(start, sizeof start, file) && strcmp(start, BD_STATS_OPENING) == 0;
+  fclose(file);
+  return is_stats;
 }
 
-static bd_status walk(listing *list, const char *folder, int *passed_over) {
+/* What a job writes beside its results. It looks like data, and would repeat their rows. */
+static bool is_side_file(const FTSENT *entry) {
+  const char *name = entry->fts_name;
+  bd_path journal;
+  if (entry->fts_info == FTS_D)
+    return fnmatch("*.partial", name, 0) == 0 && bd_path_printf(journal, "%s/journal", entry->fts_path) == BD_OK &&
+           bd_file_exists(journal);
+  if (entry->fts_info != FTS_F) return false;
+  return fnmatch("@(_manifest.json|*.npy.ids.jsonl|*.@(npy|jsonl|parquet).errors.jsonl)", name, FNM_EXTMATCH) == 0 ||
+         (fnmatch("*.@(json|jsonl|txt)", name, FNM_EXTMATCH) == 0 && bd_is_stats_file(entry->fts_path));
+}
+
+static bool is_excluded(const listing *list, const struct stat *info) {
+  return list->excluded && info->st_dev == list->excluded->st_dev && info->st_ino == list->excluded->st_ino;
+}
+
+static bool leave_out(listing *list, const FTSENT *entry) {
+  if (entry->fts_level == FTS_ROOTLEVEL || entry->fts_info == FTS_DP) return false;
+  if (entry->fts_name[0] == '.') return true;
+  if (entry->fts_info == FTS_D && is_excluded(list, entry->fts_statp)) {
+    bd_notice("%s is the output, so nothing in it is read", entry->fts_path);
+    return true;
+  }
+  if (!is_side_file(entry)) return false;
+  if (!list->side_files++) snprintf(list->side_file, sizeof list->side_file, "%s", entry->fts_path);
+  return true;
+}
+
+static bd_status walk(listing *list, const char *folder) {
   bd_status status = BD_OK;
   const size_t length = strlen(folder), name_offset = length + (folder[length - 1] != '/');
   FTS *tree = fts_open((char *const[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
   if (!tree) return cannot_read(folder, errno);
   for (FTSENT *entry; (entry = fts_read(tree));) {
     const int kind = entry->fts_info;
-    if (is_left_out(list, entry)) {
+    if (leave_out(list, entry)) {
       fts_set(tree, entry, FTS_SKIP);
     } else if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS) {
       BD_TRY(cannot_read(entry->fts_path, entry->fts_errno));
@@ -54,7 +89,7 @@ static bd_status walk(listing *list, const char *folder, int *passed_over) {
     } else if (kind == FTS_F && bd_input_format_of(entry->fts_name)) {
       BD_TRY(add(list, entry->fts_path, name_offset, entry->fts_statp));
     } else if (kind != FTS_D && kind != FTS_DP && kind != FTS_DC) {
-      ++*passed_over;
+      list->unknown_files++;
     }
   }
   if (errno) status = cannot_read(folder, errno);
@@ -69,8 +104,9 @@ static int by_name(const void *a, const void *b) {
 
 static bd_status add_folder(listing *list, const char *folder) {
   const size_t before = list->sources.size;
-  int passed_over = 0;
-  BD_CHECK(walk(list, folder, &passed_over));
+  list->unknown_files = list->side_files = 0;
+  BD_CHECK(walk(list, folder));
+  const int passed_over = list->unknown_files;
   const size_t count = (list->sources.size - before) / sizeof(bd_source);
   if (!count)
     return bd_fail(BD_ERR_INPUT, "the folder %s has no .txt, .jsonl, .json, .csv, .tsv or .parquet files%s", folder,
@@ -78,6 +114,8 @@ static bd_status add_folder(listing *list, const char *folder) {
   if (passed_over)
     bd_notice("%s: passed over %d file%s with no known data extension", folder, passed_over,
               passed_over > 1 ? "s" : "");
+  if (list->side_files)
+    bd_notice("%s: passed over %d of bert_dist's own files, such as %s", folder, list->side_files, list->side_file);
   qsort(list->sources.data + before, count, sizeof(bd_source), by_name);
   return BD_OK;
 }
@@ -90,6 +128,8 @@ static bd_status add_path(listing *list, const char *path) {
   }
   struct stat info;
   if (stat(path, &info)) return cannot_read(path, errno);
+  if (S_ISDIR(info.st_mode) && is_excluded(list, &info))
+    return bd_fail(BD_ERR_USAGE, "%s is also an input; give the output a folder of its own", path);
   if (S_ISDIR(info.st_mode)) return add_folder(list, path);
   const char *slash = strrchr(path, '/');
   return add(list, path, slash ? slash + 1 - path : 0, &info);

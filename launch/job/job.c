@@ -4,14 +4,15 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "dist/watchdog.h"
 #include "dist/world.h"
 #include "launch/console.h"
 #include "launch/job/report.h"
 #include "launch/job/station.h"
-#include "launch/output/folder.h"
 
 enum { MOST_WORKERS = 16, TOKENIZE_BATCH_TOKENS = 32768, CHUNK_BYTES_PER_BATCH_TOKEN = 12 };
 
@@ -25,6 +26,18 @@ void bd_job_stop_on(int signal_number) {
 
 bool bd_job_asked_to_stop(void) { return asked_to_stop; }
 
+static bd_status stopped(void) { return bd_fail(BD_ERR_IO, "stopped by SIGUSR1"); }
+
+static bd_status check_stop(void) { return asked_to_stop ? stopped() : BD_OK; }
+
+/* Collective. Runs a step that works on files, on the ranks that take part, and agrees on how it went. */
+static bd_status file_step(bd_job *job, bool takes_part, bd_status (*step)(bd_job *job)) {
+  bd_watchdog_at_files(takes_part);
+  const bd_status status = takes_part ? step(job) : BD_OK;
+  bd_watchdog_at_files(false);
+  return bd_agree(&job->session->world, status);
+}
+
 void bd_job_spent(bd_job *job, bd_stage stage, double *since) {
   const double now = bd_now();
   job->nanoseconds[stage] += (int64_t)(1e9 * (now - *since));
@@ -34,7 +47,7 @@ void bd_job_spent(bd_job *job, bd_stage stage, double *since) {
 static bd_status check_options(bd_job *job) {
   const bd_options *options = job->options;
   if (!options->inputs.count == !options->texts.count)
-    return bd_fail(BD_ERR_USAGE, "%s needs either --input or --text", bd_command_name(options->command));
+    return bd_fail(BD_ERR_USAGE, "%s needs either --input or --text, and not both", bd_command_name(options->command));
   job->shards = 1;
   if (!options->shard) return BD_OK;
   char *slash, *end = NULL;
@@ -54,7 +67,7 @@ static bd_status list_sources(bd_job *job) {
       bd_list_sources(&job->arena, inputs->items, inputs->count, job->output.path, &job->sources, &job->source_count));
   for (int i = job->shard; i < job->source_count && job->input_bytes >= 0; i += job->shards)
     job->input_bytes = job->sources[i].bytes < 0 ? -1 : job->input_bytes + job->sources[i].bytes;
-  return BD_OK;
+  return bd_guard_inputs(&job->arena, &job->output, job->sources, job->source_count);
 }
 
 /* On rank 0, before the model loads, so that a wrong path costs no time. */
@@ -62,24 +75,25 @@ static bd_status check_paths(bd_job *job) {
   const bd_options *options = job->options;
   BD_CHECK(bd_output_choose(&job->arena, options, bd_launched(), &job->output));
   BD_CHECK(list_sources(job));
-  if (job->output.kind == BD_TO_FOLDER)
-    BD_CHECK(bd_folder_check_sources(&job->output, job->sources, job->source_count));
+  job->folder = (bd_folder_job){&job->output, job->sources, job->source_count,
+                                job->shard,   job->shards,  .limited = options->limit};
+  if (job->output.kind == BD_TO_FOLDER) BD_CHECK(bd_folder_check_sources(&job->arena, &job->folder));
   if (job->shards > job->source_count && options->shard)
     bd_notice("--shard deals out whole files, and there are only %d for %d shards", job->source_count, job->shards);
-  if (bd_chose(options->stats, job->output.path))
-    return bd_fail(BD_ERR_USAGE, "--stats and --output name the same file");
-  BD_CHECK(bd_output_check(&job->output, job->sources, job->source_count));
-  return options->stats ? bd_check_writable(options->stats, job->sources, job->source_count) : BD_OK;
+  BD_CHECK(bd_output_check(&job->output));
+  return options->stats ? bd_check_stats_path(&job->output, options->stats) : BD_OK;
 }
 
 /* Collective. Only rank 0 is sure to see what kind of thing the output's path names. */
 static bd_status agree_on_output(bd_job *job) {
   const bd_group *world = &job->session->world;
-  BD_CHECK(bd_agree(world, world->rank ? BD_OK : check_paths(job)));
+  BD_CHECK(file_step(job, world->rank == 0, check_paths));
   bd_path path = "";
   if (world->rank == 0) snprintf(path, sizeof path, "%s", job->output.path);
   bd_broadcast(world, 0, path, sizeof path);
   bd_broadcast(world, 0, &job->output, sizeof job->output);
+  if (world->rank) job->output.input_count = 0;
+  job->output.check_stop = check_stop;
   return bd_agree(world, bd_arena_printf(&job->arena, &job->output.path, "%s", path));
 }
 
@@ -93,9 +107,13 @@ static bd_status load_model(bd_job *job, bd_session *session) {
     BD_CHECK(bd_model_compile(model, session, session->world.size, options->max_batch_tokens));
     BD_CHECK(bd_model_load(model, session));
   }
-  if (model->task == BD_EMBED && job->output.format != BD_JSONL) job->output.width = bd_model_width(model);
+  if (model->embedding.sparse && (job->output.format == BD_NPY || job->output.dtype != BD_F32))
+    return bd_fail(BD_ERR_USAGE, "term weights are written as JSON lines or Parquet, with no --output-dtype");
+  if (model->task == BD_EMBED && job->output.format != BD_JSONL && !model->embedding.sparse)
+    job->output.width = bd_model_width(model);
   BD_CHECK(bd_agree(&session->world, bd_job_identity(job, &job->output.identity)));
-  return bd_require_same(&session->world, XXH3_64bits(job->output.identity, strlen(job->output.identity)), "the model");
+  BD_CHECK(bd_agree(&session->world, bd_hash_identity(job->output.identity, &job->output.identity_hash)));
+  return bd_require_same(&session->world, job->output.identity_hash, "the model");
 }
 
 /* A chunk is a few batches. Two workers keep a CPU busy; a GPU needs the host's cores to feed it. */
@@ -118,6 +136,32 @@ static uint64_t hash_sources(const bd_job *job) {
   return hash;
 }
 
+static bd_status begin_folder(bd_job *job) { return bd_folder_begin(&job->folder); }
+
+static bd_status place_token(bd_job *job) {
+  uint64_t number;
+  if (getrandom(&number, sizeof number, 0) < 0) return bd_fail_on("get", "a random number");
+  BD_CHECK(bd_path_printf(job->token, "%s/.run-%016" PRIx64, job->output.path, number));
+  return bd_file_replace(job->token, (bd_text){0});
+}
+
+static bd_status find_token(bd_job *job) {
+  if (bd_file_exists(job->token)) return BD_OK;
+  return bd_fail(BD_ERR_IO, "this host does not see rank 0's %s/, and every replica writes to it", job->output.path);
+}
+
+static bd_status remove_token(bd_job *job) { return bd_remove_file(job->token); }
+
+/* Collective. A host may have a folder of its own at the same path, so each looks for a file that is new. */
+static bd_status check_folder_is_shared(bd_job *job, bool has_station) {
+  const bd_group *world = &job->session->world;
+  BD_CHECK(file_step(job, world->rank == 0, place_token));
+  bd_broadcast(world, 0, job->token, sizeof job->token);
+  const bd_status status = file_step(job, has_station && world->rank, find_token);
+  const bd_status removal = file_step(job, world->rank == 0, remove_token);
+  return removal == BD_OK ? status : removal;
+}
+
 /* Collective. */
 static bd_status open_stations(bd_job *job) {
   const bd_group *world = &job->session->world;
@@ -127,13 +171,14 @@ static bd_status open_stations(bd_job *job) {
   const bool has_station = leads && job->requests.rank < job->station_count;
   uint64_t rank_0_sources = hash_sources(job);
   bd_broadcast(world, 0, &rank_0_sources, sizeof rank_0_sources);
-  bd_status status = has_station && world->rank ? list_sources(job) : BD_OK;
-  if (status == BD_OK && has_station && hash_sources(job) != rank_0_sources)
+  BD_CHECK(file_step(job, has_station && world->rank, list_sources));
+  bd_status status = BD_OK;
+  if (has_station && hash_sources(job) != rank_0_sources)
     status = bd_fail(BD_ERR_INPUT, "this host sees other input files than rank 0, and every replica reads them");
   BD_CHECK(bd_agree(world, status));
   if (job->output.kind == BD_TO_FOLDER) {
-    BD_CHECK(bd_agree(world, world->rank ? BD_OK : bd_folder_begin(&job->output, job->sources, job->source_count)));
-    BD_CHECK(bd_agree(world, has_station ? bd_folder_check_visible(&job->output) : BD_OK));
+    if (job->station_count > 1) BD_CHECK(check_folder_is_shared(job, has_station));
+    BD_CHECK(file_step(job, world->rank == 0, begin_folder));
   }
   return bd_agree(world, has_station ? bd_station_open(job, &job->station) : BD_OK);
 }
@@ -154,28 +199,41 @@ static void run(bd_job *job) {
   bd_server server = {.job = job};
   pthread_t thread;
   if (serves) bd_start_thread(&thread, bd_serve, &server);
+  const bool forwards = world->rank && job->model.replica.rank == 0;
+  if (forwards) bd_forward_notices(job);
   bd_job_work(job);
   if (job->station && bd_station_stopped(job->station)) stop_other_stations(job);
   bd_barrier(world);
+  if (forwards) bd_forward_notices(NULL);
   bd_report_to_rank_0(job);
   bd_barrier(world);
   server.stop = true;
   if (serves) pthread_join(thread, NULL);
 }
 
+static bd_status end_folder(bd_job *job) { return bd_folder_end(&job->folder, true); }
+
+/* The run's own failure is the one to report. */
+static bd_status abandon_folder(bd_job *job) {
+  char reason[BD_MESSAGE_BYTES];
+  snprintf(reason, sizeof reason, "%s", bd_error());
+  bd_folder_end(&job->folder, false);
+  bd_set_error("%s", reason);
+  return BD_OK;
+}
+
 /* Collective. */
 static bd_status conclude(bd_job *job) {
   const bd_group *world = &job->session->world;
-  const bool writes_manifest = world->rank == 0 && job->output.kind == BD_TO_FOLDER;
-  const bd_status manifest =
-      bd_agree(world, writes_manifest ? bd_folder_end(&job->output, job->sources, job->source_count) : BD_OK);
   bool work_left = false;
   bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);
-  if (status == BD_OK && bd_sum(world, work_left)) status = bd_fail(BD_ERR_IO, "stopped by SIGUSR1");
-  if (status == BD_OK) return manifest == BD_OK ? bd_report_success(job, bd_now() - job->run_started) : manifest;
-  const int64_t rows = world->rank ? 0 : bd_station_progress(job->station).counts.rows;
+  if (status == BD_OK && bd_sum(world, work_left)) status = stopped();
+  BD_CHECK(file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER,
+                     status == BD_OK ? end_folder : abandon_folder));
+  if (status == BD_OK) return bd_report_success(job, bd_now() - job->run_started);
+  const uint64_t rows = bd_sum(world, world->rank ? 0 : bd_station_progress(job->station).counts.rows);
   if (rows && status != BD_ERR_USAGE && job->output.kind != BD_TO_STREAM)
-    bd_set_error("%s; %" PRId64 " finished rows are kept for the next run", bd_error(), rows);
+    bd_set_error("%s; %" PRIu64 " finished rows are kept for the next run", bd_error(), rows);
   return status;
 }
 
@@ -191,7 +249,10 @@ bd_status bd_run_job(bd_session *session) {
   run(&job);
   BD_TRY(conclude(&job));
 done:
+  bd_watchdog_at_files(true);
   bd_station_close(job.station);
+  bd_folder_release(&job.folder);
+  bd_watchdog_at_files(false);
   bd_group_free(&job.requests);
   bd_group_free(&job.replies);
   bd_model_close(&job.model);

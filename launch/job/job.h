@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "launch/model.h"
-#include "launch/output/output.h"
+#include "launch/output/folder.h"
 
 typedef enum { BD_READ, BD_TOKENIZE_STAGE, BD_COMPUTE, BD_COMMUNICATE, BD_WAIT, BD_WRITE, BD_STAGES } bd_stage;
 
@@ -19,6 +19,8 @@ typedef struct {
   bd_arena arena;
   bd_model model;
   bd_output output;
+  bd_folder_job folder; /* on rank 0 */
+  bd_path token;        /* a file in the folder that only this run has made */
 
   bd_source *sources; /* on ranks that have a station */
   int source_count;

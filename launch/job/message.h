@@ -18,10 +18,12 @@ typedef struct {
 
 typedef struct {
   enum {
+    BD_JOIN,   /* from a worker, before it first asks */
     BD_ASK,    /* for a chunk: answered by BD_CHUNK, BD_LATER or BD_NOTHING */
     BD_RESULT, /* the body is the streams or, after a failure, its message */
     BD_CLAIM,  /* to station 0, for a file: the answer's ticket has its number as `unit` */
     BD_REPORT, /* to station 0: another station's progress, with that station's number as the ticket's `unit` */
+    BD_NOTICE, /* to station 0: the body is a line for the user */
     BD_STOP,   /* hand out no more */
     BD_CHUNK,  /* the body is the chunk */
     BD_LATER,  /* too many results are waiting for an earlier one */
@@ -43,7 +45,7 @@ static inline bd_text bd_body_of(const bd_buffer *message) {
 void bd_compose(bd_buffer *message, bd_header header);
 
 /* A rank's threads each have their own number. Its station, which claims files, is caller 0. */
-enum { BD_STATION_CALLER, BD_MAIN_CALLER, BD_FIRST_WORKER_CALLER };
+enum { BD_STATION_CALLER, BD_MAIN_CALLER, BD_NOTICE_CALLER, BD_FIRST_WORKER_CALLER };
 
 /* Sends `message` to a station, and replaces it with the answer. */
 void bd_call_station(const bd_job *job, int station, int caller, bd_buffer *message);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "dist/watchdog.h"
 #include "launch/console.h"
 #include "launch/job/station.h"
 
@@ -21,6 +22,24 @@ void bd_report_to_rank_0(const bd_job *job) {
              (bd_header){BD_REPORT, .ticket.unit = job->requests.rank, .progress = bd_station_progress(job->station)});
   bd_call_station(job, 0, BD_MAIN_CALLER, &message);
   bd_buffer_free(&message);
+}
+
+static const bd_job *forwarding_job;
+
+static void forward_notice(const char *line) {
+  static pthread_mutex_t one_caller = PTHREAD_MUTEX_INITIALIZER;
+  bd_buffer message = {0};
+  bd_compose(&message, (bd_header){.kind = BD_NOTICE});
+  bd_buffer_printf(&message, "%s", line);
+  pthread_mutex_lock(&one_caller);
+  bd_call_station(forwarding_job, 0, BD_NOTICE_CALLER, &message);
+  pthread_mutex_unlock(&one_caller);
+  bd_buffer_free(&message);
+}
+
+void bd_forward_notices(const bd_job *job) {
+  forwarding_job = job;
+  bd_on_notice(job ? forward_notice : NULL);
 }
 
 static void show_progress(const bd_job *job) {
@@ -98,7 +117,7 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
   const bd_session *session = job->session;
   const char *path = job->options->stats;
   bd_buffer json = {0};
-  bd_buffer_printf(&json, "{\"version\":%d,", STATS_VERSION);
+  bd_buffer_printf(&json, BD_STATS_OPENING "\"version\":%d,", STATS_VERSION);
   bd_counts_append(&json, &p->counts);
   bd_buffer_printf(&json,
                    ",\"resumed_rows\":%" PRId64 ",\"resumed_tokens\":%" PRId64
@@ -111,9 +130,11 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
   for (int rank = 0; rank < session->world.size; rank++) describe_rank(&json, rank, &ranks[rank]);
   bd_buffer_printf(&json, "]}\n");
   const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  bd_watchdog_at_files(file >= 0 && lseek(file, 0, SEEK_CUR) >= 0);
   bd_status status = file < 0 ? bd_fail_on("write", path) : bd_buffer_status(&json);
   if (status == BD_OK) status = bd_write(file, path, json.data, json.size);
   if (file >= 0) close(file);
+  bd_watchdog_at_files(false);
   bd_buffer_free(&json);
   return status;
 }

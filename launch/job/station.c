@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "dist/watchdog.h"
 #include "launch/job/unit.h"
 
 /* Reading and writing have a lock each, so that a slow disk or pipe on one side does not hold up the other.
@@ -11,6 +12,7 @@ struct bd_station {
   const bd_job *job;
   atomic_bool stopped;
   _Atomic int64_t claimed; /* on station 0: units given to any station */
+  _Atomic int64_t room;    /* for more chunks that are handed out and not yet written */
 
   pthread_mutex_t reading;
   bd_unit *current;
@@ -61,6 +63,7 @@ static bd_status write_result(bd_station *station, bd_unit *unit, const bd_buffe
   const bd_text body = bd_body_of(result);
   if (header->status != BD_OK) return bd_fail(header->status, "%.*s", (int)body.size, body.data);
   BD_CHECK(bd_sink_write(&unit->sink, &header->yield, body.data, header->ticket.input_hash));
+  station->room++;
   const bool lines_are_dropped = station->job->output.format == BD_NPY && !header->yield.informative_lines;
   add_progress(own_progress(station),
                &(bd_progress){.counts = header->yield.counts,
@@ -69,8 +72,8 @@ static bd_status write_result(bd_station *station, bd_unit *unit, const bd_buffe
   return BD_OK;
 }
 
-/* Under `writing`. Writes the results whose turn has come, and finishes the unit after its last. */
-static bd_status advance(bd_station *station, bd_unit *unit) {
+/* Writes the results whose turn has come, and finishes the unit after its last. */
+static bd_status write_in_order(bd_station *station, bd_unit *unit) {
   for (bd_buffer *next; (next = &unit->waiting[unit->written % unit->window])->size; unit->written++) {
     const bd_status status = write_result(station, unit, next);
     bd_buffer_free(next); /* After a failure the gap stays, so nothing later is written. */
@@ -85,6 +88,13 @@ static bd_status advance(bd_station *station, bd_unit *unit) {
   return BD_OK;
 }
 
+/* Under `writing`. */
+static void advance(bd_station *station, bd_unit *unit) {
+  bd_watchdog_at_files(station->job->output.kind != BD_TO_STREAM);
+  fail(station, write_in_order(station, unit), true);
+  bd_watchdog_at_files(false);
+}
+
 static void accept_result(bd_station *station, bd_buffer *message) {
   const bd_header header = *bd_header_of(message);
   if (header.status != BD_OK) station->stopped = true;
@@ -93,7 +103,7 @@ static void accept_result(bd_station *station, bd_buffer *message) {
   while (unit->number != header.ticket.unit) unit = unit->next;
   unit->waiting[header.ticket.index % unit->window] = *message;
   *message = (bd_buffer){0};
-  fail(station, advance(station, unit), true);
+  advance(station, unit);
   pthread_mutex_unlock(&station->writing);
 }
 
@@ -107,7 +117,7 @@ static void take_next_unit(bd_station *station, bd_buffer *message) {
 
   bd_unit *unit;
   bd_progress resumed = {0};
-  const bd_status status = bd_unit_open(station->job, number, &unit, &resumed);
+  const bd_status status = bd_unit_open(station->job, number, station->rows_left, &unit, &resumed);
   station->rows_left -= resumed.counts.rows;
   pthread_mutex_lock(&station->writing);
   fail(station, status, false);
@@ -124,10 +134,7 @@ static void take_next_unit(bd_station *station, bd_buffer *message) {
 /* Under `reading`. False if the current unit had no more. */
 static bool answer_from_current(bd_station *station, bd_buffer *message) {
   bd_unit *unit = station->current;
-  pthread_mutex_lock(&station->writing);
-  const bool has_room = unit->handed - unit->written < unit->window;
-  pthread_mutex_unlock(&station->writing);
-  if (!has_room) {
+  if (!station->room) {
     bd_compose(message, (bd_header){.kind = BD_LATER});
     return true;
   }
@@ -138,10 +145,11 @@ static bool answer_from_current(bd_station *station, bd_buffer *message) {
   if (status == BD_OK && rows) {
     station->rows_left -= rows;
     unit->handed++;
+    station->room--;
   } else if (status == BD_OK) {
     unit->exhausted = true;
     station->current = NULL;
-    fail(station, advance(station, unit), true);
+    advance(station, unit);
   }
   pthread_mutex_unlock(&station->writing);
   return status == BD_OK && rows;
@@ -162,6 +170,8 @@ void bd_station_answer(bd_station *station, bd_buffer *message) {
   const bd_header request = *bd_header_of(message);
   bd_header answer = {.kind = BD_NOTHING};
   switch (request.kind) {
+    case BD_JOIN: station->room += BD_CHUNKS_PER_WORKER; break;
+    case BD_NOTICE: bd_notice("%.*s", (int)bd_body_of(message).size, bd_body_of(message).data); break;
     case BD_ASK:
       if (hand_out(station, message)) return;
       break;

@@ -4,11 +4,15 @@
 #include "launch/job/message.h"
 #include "launch/output/sink.h"
 
+/* Enough for the others to carry on while a replica that is several times slower holds the oldest chunk. */
+enum { BD_CHUNKS_PER_WORKER = 4 };
+
 typedef struct bd_unit {
   int64_t number;
   const bd_source *source; /* in a folder */
   bd_reader *reader;       /* NULL if an earlier run finished it */
   bd_sink sink;
+  bd_arena arena;
 
   int64_t next_row, input_bytes, handed; /* the reading side */
   bool exhausted;
@@ -24,7 +28,7 @@ typedef struct bd_unit {
 int64_t bd_unit_count(const bd_job *job);
 
 /* Gives what earlier runs did in `resumed`. Close the unit also after a failure. */
-bd_status bd_unit_open(const bd_job *job, int64_t number, bd_unit **out, bd_progress *resumed);
+bd_status bd_unit_open(const bd_job *job, int64_t number, int64_t most_rows, bd_unit **out, bd_progress *resumed);
 
 /* Replaces `message` with the next chunk of at most `most_rows`, and gives its rows, which are 0 at the end. */
 bd_status bd_unit_read(const bd_job *job, bd_unit *unit, int64_t most_rows, bd_buffer *message, int64_t *rows);

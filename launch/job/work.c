@@ -65,6 +65,8 @@ static bool should_stop(const bd_job *job) {
 
 static void drain_station(worker *w, int station) {
   bd_job *job = w->crew->job;
+  bd_compose(&w->request, (bd_header){.kind = BD_JOIN});
+  bd_call_station(job, station, w->caller, &w->request);
   for (double clock = bd_now(); !should_stop(job);) {
     bd_compose(&w->request, (bd_header){.kind = BD_ASK});
     bd_call_station(job, station, w->caller, &w->request);

@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/json.h"
-#include "launch/output/folder.h"
 #include "launch/output/sink.h"
 #include "launch/parquet/parquet.h"
 
@@ -84,21 +84,27 @@ done:
 typedef struct {
   bd_sink *sink;
   int64_t part;
-  bd_path name;     /* of the part's main file */
+  bd_path path;     /* of the part's main file */
   bd_text location; /* its folder within the output folder */
   bd_buffer parts;  /* for the receipt */
 } publisher;
 
 /* Plans one of a part's files. With no `ending`, the part has no such file, and one left from before has to go. */
-static bd_status plan_file(publisher *p, const char *key, const char *ending, const char *before, const char *after) {
+static bd_status plan_file(publisher *p, bd_role role, const char *ending) {
+  bd_sink *sink = p->sink;
   bd_path from = "", to, listed;
-  if (ending) BD_CHECK(bd_part_path(from, p->sink, p->part, ending));
-  BD_CHECK(bd_path_printf(to, "%s%s%s", before, p->name, after));
-  BD_CHECK(bd_workshop_plan_move(&p->sink->workshop, p->sink->output, bd_base_name(from), to));
+  BD_CHECK(bd_role_path(to, sink->output, p->path, role));
+  if (!*to) return BD_OK;
+  if (ending) BD_CHECK(bd_part_path(from, sink, p->part, ending));
+  BD_CHECK(bd_receipt_may_create(&sink->replaced, sink->output, to));
+  BD_CHECK(bd_workshop_plan_move(&sink->workshop, bd_base_name(from), to));
   if (!ending) return BD_OK;
-  BD_CHECK(bd_path_printf(listed, "%.*s%s", (int)p->location.size, p->location.data, to));
-  bd_buffer_printf(&p->parts, ",\"%s\":", key);
+  struct stat info;
+  if (stat(from, &info)) return bd_fail_on("read", from);
+  BD_CHECK(bd_path_printf(listed, "%.*s%s", (int)p->location.size, p->location.data, bd_base_name(to)));
+  bd_buffer_printf(&p->parts, ",\"%s\":", bd_part_file_keys[role].name);
   bd_json_append_string(&p->parts, (bd_text){listed, strlen(listed)});
+  bd_buffer_printf(&p->parts, ",\"%s\":%" PRId64, bd_part_file_keys[role].bytes, (int64_t)info.st_size);
   return BD_OK;
 }
 
@@ -106,23 +112,20 @@ static bd_status plan_part(publisher *p) {
   const bd_sink *sink = p->sink;
   const bd_output *output = sink->output;
   const bd_yield *part = bd_part(sink, p->part);
-  const char *name = bd_base_name(sink->target);
+  const char *name = sink->target;
   if (bd_part_count(sink) == 1) {
-    BD_CHECK(bd_path_printf(p->name, "%s", name));
+    BD_CHECK(bd_path_printf(p->path, "%s", name));
   } else {
     const char *extension = strrchr(name, '.');
     const int digits = bd_max(5, snprintf(NULL, 0, "%" PRId64, bd_part_count(sink) - 1));
-    BD_CHECK(bd_path_printf(p->name, "%.*s.part-%0*" PRId64 "%s", (int)(extension - name), name, digits, p->part,
+    BD_CHECK(bd_path_printf(p->path, "%.*s.part-%0*" PRId64 "%s", (int)(extension - name), name, digits, p->part,
                             extension));
   }
   if (output->format == BD_NPY) BD_CHECK(write_npy_header(sink, p->part));
   bd_buffer_printf(&p->parts, "%s{\"records\":%" PRId64, p->part ? "," : "", part->records);
-  if (output->format == BD_NPY)
-    BD_CHECK(plan_file(p, "ids", part->informative_lines ? bd_stream_endings[BD_LINES] : NULL, "", ".ids.jsonl"));
-  /* Readers of Parquet folders pass over names that start with an underscore. */
-  BD_CHECK(plan_file(p, "errors", part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL,
-                     output->kind == BD_TO_FOLDER ? "_" : "", ".errors.jsonl"));
-  BD_CHECK(plan_file(p, "path", has_main_file(sink, p->part) ? main_ending(output) : NULL, "", ""));
+  BD_CHECK(plan_file(p, BD_IDS_FILE, part->informative_lines ? bd_stream_endings[BD_LINES] : NULL));
+  BD_CHECK(plan_file(p, BD_ERRORS_FILE, part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL));
+  BD_CHECK(plan_file(p, BD_MAIN_FILE, has_main_file(sink, p->part) ? main_ending(output) : NULL));
   bd_buffer_printf(&p->parts, "}");
   return bd_buffer_status(&p->parts);
 }
@@ -132,8 +135,12 @@ static bd_status plan_receipt(publisher *p, const bd_source *source) {
   bd_path draft, receipt;
   BD_CHECK(bd_part_path(draft, sink, 0, "receipt"));
   BD_CHECK(bd_receipt_path(receipt, sink->target));
-  BD_CHECK(bd_receipt_write(draft, source, sink->input_hash, &sink->counts, p->parts.data));
-  return bd_workshop_plan_move(&sink->workshop, sink->output, bd_base_name(draft), bd_base_name(receipt));
+  BD_CHECK(bd_receipt_write(sink->output, draft, source, sink->input_hash, &sink->counts, p->parts.data));
+  return bd_workshop_plan_move(&sink->workshop, bd_base_name(draft), receipt);
+}
+
+static bd_status plan_removal(const bd_listed_file *file, void *workshop) {
+  return bd_workshop_plan_move(workshop, "", file->path);
 }
 
 bd_status bd_sink_finish(bd_sink *sink, const bd_source *source) {
@@ -142,6 +149,8 @@ bd_status bd_sink_finish(bd_sink *sink, const bd_source *source) {
   bd_status status = BD_OK;
   publisher p = {.sink = sink, .location = {"", 0}};
   if (source) p.location = (bd_text){source->name, bd_base_name(source->name) - source->name};
+  if (sink->replaced.json) BD_TRY(bd_workshop_plan_move(&sink->workshop, "", sink->replaced.path));
+  BD_TRY(bd_receipt_visit(&sink->replaced, plan_removal, &sink->workshop));
   for (; p.part < bd_part_count(sink); p.part++) BD_TRY(plan_part(&p));
   if (source) BD_TRY(plan_receipt(&p, source));
   BD_TRY(bd_workshop_publish(&sink->workshop));

@@ -2,39 +2,38 @@
  * docs/formats.md describes both. */
 #pragma once
 
-#include "base/file.h"
-#include "base/json.h"
-#include "launch/output/output.h"
+#include "launch/output/receipt.h"
 
-#define BD_RECEIPT_ENDING ".receipt"
+/* Readers of Parquet folders pass over names that start with an underscore or a dot. */
+#define BD_MANIFEST "_manifest.json"
+#define BD_FOLDER_IDENTITY ".job"
+
+typedef struct {
+  const bd_output *output;
+  const bd_source *sources; /* of all shards */
+  int count, shard, shards;
+  bool limited; /* by --limit, and so never complete */
+
+  bd_source *by_stem;
+  bool claimed;
+  int claim; /* a shared lock, which keeps jobs with another identity out */
+} bd_folder_job;
 
 /* The output file of one input. */
 bd_status bd_folder_target(bd_path path, const bd_output *output, const bd_source *source);
 
-/* Fails unless each source is a file with an output name of its own. */
-bd_status bd_folder_check_sources(const bd_output *output, const bd_source *sources, int count);
+/* Comes first. Fails unless each source is a file with output names of its own. */
+bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder);
 
-/* Makes the folder this job's: fails if it holds another job's results, or with --overwrite removes them. */
-bd_status bd_folder_begin(const bd_output *output, const bd_source *sources, int count);
+/* The source whose output the input called `name` would have, or NULL. */
+const bd_source *bd_source_like(const bd_folder_job *folder, const char *name);
 
-/* Fails unless this host sees the folder that bd_folder_begin made. */
-bd_status bd_folder_check_visible(const bd_output *output);
+/* Makes the folder this job's until bd_folder_release. Fails if it holds another job's results, or with --overwrite
+ * removes them. */
+bd_status bd_folder_begin(bd_folder_job *folder);
 
-/* Rewrites the manifest from the receipts, those of other shards too. It is complete if all `sources` have one. */
-bd_status bd_folder_end(const bd_output *output, const bd_source *sources, int count);
+/* Rewrites the manifest from the sources' receipts. If the run `succeeded`, fails unless this shard's are all there. */
+bd_status bd_folder_end(const bd_folder_job *folder, bool succeeded);
 
-bd_status bd_receipt_path(bd_path path, const char *target);
-
-/* `parts` is the content of a JSON array. */
-bd_status bd_receipt_write(const char *path, const bd_source *source, uint64_t hash, const bd_counts *counts,
-                           const char *parts);
-
-bd_status bd_receipt_read(bd_arena *arena, const char *path, const bd_json **receipt);
-
-/* Removes the receipt and the files that it lists. */
-bd_status bd_receipt_revoke(const char *path, const bd_json *receipt);
-
-/* Tells whether `target` is finished, and then gives its counts. If its input has changed, fails or, with --overwrite,
- * removes it. If some of its files are gone, removes the rest. */
-bd_status bd_receipt_check(const bd_output *output, const char *target, const bd_source *source,
-                           const bd_input_options *options, bool *finished, bd_counts *counts);
+/* Accepts a zeroed one. */
+void bd_folder_release(bd_folder_job *folder);

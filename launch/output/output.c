@@ -6,9 +6,10 @@
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "base/file.h"
 #include "base/json.h"
+#include "launch/output/guard.h"
 #include "launch/output/workshop.h"
 #include "launch/parquet/parquet.h"
 
@@ -79,34 +80,49 @@ bd_status bd_output_choose(bd_arena *arena, const bd_options *options, bool laun
   if (out->kind != BD_TO_FOLDER && (options->shard || options->part_rows))
     return bd_fail(BD_ERR_USAGE, "%s needs a folder/ as --output", options->shard ? "--shard" : "--part-rows");
   out->part_rows = out->kind != BD_TO_FOLDER ? INT64_MAX : options->part_rows ? options->part_rows : DEFAULT_PART_ROWS;
-  return choose_format(options, out);
+  BD_CHECK(choose_format(options, out));
+  if (out->kind != BD_TO_FILE) return BD_OK;
+  bd_path file;
+  BD_CHECK(bd_follow_links(file, out->path));
+  return bd_arena_printf(arena, &out->path, "%s", file);
 }
 
-bd_status bd_check_writable(const char *path, const bd_source *sources, int source_count) {
-  struct stat target, source;
-  if (stat(path, &target) == 0) {
-    for (int i = 0; i < source_count && S_ISREG(target.st_mode); i++) {
-      const int unknown = strcmp(sources[i].path, "-") ? stat(sources[i].path, &source) : fstat(STDIN_FILENO, &source);
-      if (!unknown && source.st_dev == target.st_dev && source.st_ino == target.st_ino)
-        return bd_fail(BD_ERR_USAGE, "%s is also an input", path);
-    }
-    if (S_ISDIR(target.st_mode)) return bd_fail(BD_ERR_IO, "cannot write %s: it is a folder", path);
-    return access(path, W_OK) ? bd_fail_on("write", path) : BD_OK;
-  }
-  if (errno != ENOENT) return bd_fail_on("write", path);
-  bd_path folder;
-  BD_CHECK(bd_path_printf(folder, "%.*s.", (int)(bd_base_name(path) - path), path));
-  return access(folder, W_OK) ? bd_fail_on("write", path) : BD_OK;
-}
-
-bd_status bd_output_check(const bd_output *output, const bd_source *sources, int source_count) {
+bd_status bd_output_check(const bd_output *output) {
   const bd_parquet_module *parquet;
   if (output->format == BD_PARQUET) BD_CHECK(bd_parquet_find(&parquet));
   if (output->kind == BD_TO_FOLDER) return bd_make_folders(output->path);
-  if (output->kind == BD_TO_STREAM) return BD_OK;
-  BD_CHECK(bd_check_writable(output->path, sources, source_count));
-  BD_CHECK(bd_workshop_recover(output, output->path));
-  return bd_may_create(output, output->path);
+  if (output->kind == BD_TO_STREAM) return bd_check_not_input(output, output->path);
+  BD_CHECK(bd_check_files(output, output->path, bd_check_writable));
+  return bd_workshop_has(output, output->path, BD_MOVES) ? BD_OK : bd_check_files(output, output->path, bd_may_create);
+}
+
+bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_file, bd_role role) {
+  static const char *const endings[BD_ROLES] = {"", ".ids.jsonl", ".errors.jsonl"};
+  *path = '\0';
+  if (role == BD_IDS_FILE && output->format != BD_NPY) return BD_OK;
+  /* Readers of Parquet folders pass over names that start with an underscore. */
+  const char *name = bd_base_name(main_file), *mark = role == BD_ERRORS_FILE && output->kind == BD_TO_FOLDER ? "_" : "";
+  return bd_path_printf(path, "%.*s%s%s%s", (int)(name - main_file), main_file, mark, name, endings[role]);
+}
+
+bd_status bd_path_beside(bd_path path, const char *neighbour, const char *name) {
+  return bd_path_printf(path, "%.*s%s", (int)(bd_base_name(neighbour) - neighbour), neighbour, name);
+}
+
+bd_status bd_remove_file(const char *path) {
+  return unlink(path) && errno != ENOENT ? bd_fail_on("remove", path) : BD_OK;
+}
+
+bd_status bd_hash_identity(const char *identity, uint64_t *hash) {
+  bd_arena arena = {0};
+  const bd_json *settings;
+  const bd_status status = bd_json_parse(&arena, (bd_text){identity, strlen(identity)}, &settings);
+  *hash = 0;
+  BD_JSON_EACH (setting, status == BD_OK ? settings : NULL)
+    *hash += XXH3_64bits_withSeed(setting->source.data, setting->source.size,
+                                  XXH3_64bits(setting->key.data, setting->key.size));
+  bd_arena_free(&arena);
+  return status;
 }
 
 static bd_status same_setting(const bd_json *stored, const bd_json *present, const char *key) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/dtype.h"
+#include "base/file.h"
 #include "launch/options.h"
 
 typedef enum { BD_NPY, BD_JSONL, BD_PARQUET } bd_format;
@@ -19,6 +20,11 @@ typedef struct {
 
   /* A JSON object of scalars: all that changes results. Work is continued only by a job with the same one. */
   const char *identity;
+  uint64_t identity_hash;
+
+  struct bd_file_id *inputs; /* see guard.h */
+  int input_count;
+  bd_status (*check_stop)(void); /* fails once long checks of earlier work should give up */
 } bd_output;
 
 typedef struct {
@@ -45,17 +51,29 @@ static inline int64_t bd_yield_bytes(const bd_yield *yield) {
   return yield->bytes[BD_LINES] + yield->bytes[BD_VECTORS] + yield->bytes[BD_ERRORS];
 }
 
-/* Fills in all but the width and the identity. Touches no file. */
+/* Fills in the members up to the dtype. Touches no file. */
 bd_status bd_output_choose(bd_arena *arena, const bd_options *options, bool launched, bd_output *out);
 
 /* Finds what can be known to fail before the model loads. */
-bd_status bd_output_check(const bd_output *output, const bd_source *sources, int source_count);
+bd_status bd_output_check(const bd_output *output);
 
-/* Fails unless `path` could be written now, and is none of the sources. */
-bd_status bd_check_writable(const char *path, const bd_source *sources, int source_count);
+/* An output file, and those that lie beside it. */
+typedef enum { BD_MAIN_FILE, BD_IDS_FILE, BD_ERRORS_FILE, BD_ROLES } bd_role;
+
+/* Empty if this kind of output has no such file. */
+bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_file, bd_role role);
+
+/* `name` in the folder that holds `neighbour`. */
+bd_status bd_path_beside(bd_path path, const char *neighbour, const char *name);
+
+/* It may be gone already. */
+bd_status bd_remove_file(const char *path);
 
 /* "npy" */
 const char *bd_format_name(bd_format format);
+
+/* It does not depend on the order of the settings. */
+bd_status bd_hash_identity(const char *identity, uint64_t *hash);
 
 /* Fails with the first setting that differs. */
 bd_status bd_same_identity(bd_text stored, const char *identity);

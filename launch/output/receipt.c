@@ -1,13 +1,13 @@
-/* A hidden file beside each output of a folder, written last, that says which input it was made from. */
-#include <errno.h>
-#include <inttypes.h>
-#include <string.h>
-#include <unistd.h>
+#include "launch/output/receipt.h"
 
-#include "launch/output/folder.h"
-#include "launch/output/workshop.h"
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 enum { VERSION = 1, HASH_CHUNK_BYTES = 1 << 20 };
+
+const bd_role_key bd_part_file_keys[BD_ROLES] = {{"path", "bytes"}, {"ids", "ids_bytes"}, {"errors", "errors_bytes"}};
 
 bd_status bd_receipt_path(bd_path path, const char *target) {
   const char *name = bd_base_name(target);
@@ -19,12 +19,12 @@ static void stamp(char out[48], const bd_source *source) {
   snprintf(out, 48, "%" PRId64 ":%" PRId64, source->bytes, source->modified);
 }
 
-bd_status bd_receipt_write(const char *path, const bd_source *source, uint64_t hash, const bd_counts *counts,
-                           const char *parts) {
+bd_status bd_receipt_write(const bd_output *output, const char *path, const bd_source *source, uint64_t hash,
+                           const bd_counts *counts, const char *parts) {
   char source_stamp[48];
   stamp(source_stamp, source);
   bd_buffer json = {0};
-  bd_buffer_printf(&json, "{\"version\":%d,\"input\":", VERSION);
+  bd_buffer_printf(&json, "{\"version\":%d,\"job\":\"%016" PRIx64 "\",\"input\":", VERSION, output->identity_hash);
   bd_json_append_string(&json, (bd_text){source->name, strlen(source->name)});
   bd_buffer_printf(&json, ",\"stamp\":\"%s\",\"hash\":\"%016" PRIx64 "\",", source_stamp, hash);
   bd_counts_append(&json, counts);
@@ -45,47 +45,72 @@ static int64_t number_of(const bd_json *object, const char *key) {
   return member && member->number > 0 && member->number < 1e18 ? (int64_t)member->number : 0;
 }
 
-bd_status bd_receipt_read(bd_arena *arena, const char *path, const bd_json **receipt) {
-  BD_CHECK(bd_json_read(arena, path, receipt));
-  if (number_of(*receipt, "version") == VERSION) return BD_OK;
-  return bd_fail(BD_ERR_IO, "%s is not a receipt of version %d; use a newer release", path, VERSION);
+bd_status bd_receipt_read(bd_arena *arena, const bd_output *output, const char *path, bd_receipt *out) {
+  *out = (bd_receipt){0};
+  if (!bd_file_exists(path)) return BD_OK;
+  BD_CHECK(bd_arena_printf(arena, &out->path, "%s", path));
+  BD_CHECK(bd_file_read(arena, path, &out->text));
+  const bd_json *json;
+  if (bd_json_parse(arena, out->text, &json) != BD_OK)
+    return bd_fail(BD_ERR_IO, "%s is damaged: %s; remove it", path, bd_error());
+  if (number_of(json, "version") != VERSION)
+    return bd_fail(BD_ERR_IO, "%s is not a receipt of version %d; use a newer release", path, VERSION);
+  out->json = json;
+  out->input = text_of(json, "input");
+  out->is_this_jobs = strtoull(text_of(json, "job"), NULL, 16) == output->identity_hash;
+  out->counts = (bd_counts){number_of(json, "rows"), number_of(json, "tokens"), number_of(json, "truncated"),
+                            number_of(json, "blank"), number_of(json, "skipped")};
+  return BD_OK;
 }
 
-/* Applies `action` to each file that the receipt lists. They all lie beside it. */
-static bd_status visit_files(const char *path, const bd_json *receipt, bd_status (*action)(const char *file)) {
-  BD_JSON_EACH (part, bd_json_member(receipt, "parts")) {
-    BD_JSON_EACH (member, part) {
-      bd_path file;
-      if (member->type != BD_JSON_STRING) continue;
-      BD_CHECK(
-          bd_path_printf(file, "%.*s%s", (int)(bd_base_name(path) - path), path, bd_base_name(member->string.data)));
-      BD_CHECK(action(file));
+bd_status bd_receipt_visit(const bd_receipt *receipt, bd_listed_action *action, void *context) {
+  BD_JSON_EACH (part, bd_json_member(receipt->json, "parts")) {
+    for (bd_role role = 0; role < BD_ROLES; role++) {
+      const char *name = text_of(part, bd_part_file_keys[role].name);
+      if (!*name) continue;
+      bd_listed_file file = {.bytes = number_of(part, bd_part_file_keys[role].bytes), .is_main = role == BD_MAIN_FILE};
+      BD_CHECK(bd_path_beside(file.path, receipt->path, bd_base_name(name)));
+      BD_CHECK(action(&file, context));
     }
   }
   return BD_OK;
 }
 
-static bd_status require_file(const char *file) {
-  return bd_file_exists(file) ? BD_OK : bd_fail(BD_ERR_IO, "%s is missing", file);
+static bd_status fail_if_same(const bd_listed_file *file, void *path) {
+  return strcmp(file->path, path) == 0 ? BD_ERR_USAGE : BD_OK;
 }
 
-static bd_status remove_file(const char *file) {
-  return unlink(file) && errno != ENOENT ? bd_fail_on("remove", file) : BD_OK;
+bd_status bd_receipt_may_create(const bd_receipt *replaced, const bd_output *output, const char *path) {
+  const bd_status status = bd_may_create(output, path);
+  return status != BD_OK && bd_receipt_visit(replaced, fail_if_same, (void *)path) == BD_OK ? status : BD_OK;
 }
 
-bd_status bd_receipt_revoke(const char *path, const bd_json *receipt) {
-  BD_CHECK(visit_files(path, receipt, remove_file));
-  return remove_file(path);
+typedef struct {
+  bd_path missing;
+  bool has_main_file;
+} inventory;
+
+static bd_status take_stock(const bd_listed_file *file, void *context) {
+  inventory *stock = context;
+  struct stat info;
+  if (stat(file->path, &info)) return bd_path_printf(stock->missing, "%s", file->path);
+  stock->has_main_file |= file->is_main;
+  if (info.st_size == file->bytes) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "%s had %" PRId64 " bytes and now has %" PRId64, file->path, file->bytes,
+                 (int64_t)info.st_size);
 }
 
-static bd_status hash_source(const bd_source *source, const bd_input_options *options, char hash[17]) {
+static bd_status hash_source(const bd_output *output, const bd_source *source, const bd_input_options *options,
+                             int64_t most_rows, uint64_t *hash) {
   bd_status status = BD_OK;
   bd_reader *reader = NULL;
   bd_buffer chunk = {0};
   BD_TRY(bd_reader_open(source, 1, options, &reader));
-  for (int64_t rows = 1; rows; chunk.size = 0)
-    BD_TRY(bd_reader_next(reader, HASH_CHUNK_BYTES, INT64_MAX, &chunk, &rows));
-  snprintf(hash, 17, "%016" PRIx64, bd_reader_hash(reader));
+  for (int64_t rows = 1; rows && most_rows; most_rows -= rows, chunk.size = 0) {
+    BD_TRY(output->check_stop());
+    BD_TRY(bd_reader_next(reader, HASH_CHUNK_BYTES, most_rows, &chunk, &rows));
+  }
+  *hash = bd_reader_hash(reader);
 done:
   bd_reader_close(reader);
   bd_buffer_free(&chunk);
@@ -93,37 +118,32 @@ done:
 }
 
 /* Fails with BD_ERR_USAGE if the receipt is for other rows. */
-static bd_status check_source(const bd_json *receipt, const bd_source *source, const bd_input_options *options) {
+static bd_status check_source(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
+                              const bd_input_options *options, int64_t most_rows) {
+  if (!receipt->is_this_jobs) return bd_fail(BD_ERR_USAGE, "they are from a job with other settings");
+  if (strcmp(receipt->input, source->name) != 0) return bd_fail(BD_ERR_USAGE, "they were made from %s", receipt->input);
   char present[48];
-  if (strcmp(text_of(receipt, "input"), source->name) != 0)
-    return bd_fail(BD_ERR_USAGE, "it was made from %s, not from %s", text_of(receipt, "input"), source->name);
   stamp(present, source);
-  if (strcmp(text_of(receipt, "stamp"), present) == 0) return BD_OK;
-  BD_CHECK(hash_source(source, options, present));
-  return strcmp(text_of(receipt, "hash"), present) == 0 ? BD_OK
-                                                        : bd_fail(BD_ERR_USAGE, "%s has changed since", source->path);
+  if (most_rows == INT64_MAX && strcmp(text_of(receipt->json, "stamp"), present) == 0) return BD_OK;
+  uint64_t hash;
+  BD_CHECK(hash_source(output, source, options, most_rows, &hash));
+  if (strtoull(text_of(receipt->json, "hash"), NULL, 16) == hash) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "%s has changed since", source->path);
 }
 
-bd_status bd_receipt_check(const bd_output *output, const char *target, const bd_source *source,
-                           const bd_input_options *options, bool *finished, bd_counts *counts) {
-  bd_status status = BD_OK;
-  bd_arena arena = {0};
-  bd_path path;
-  const bd_json *receipt;
+bd_status bd_receipt_check(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
+                           const bd_input_options *options, int64_t most_rows, bool *finished) {
   *finished = false;
-  BD_TRY(bd_workshop_recover(output, target));
-  BD_TRY(bd_receipt_path(path, target));
-  if (!bd_file_exists(path)) goto done;
-  BD_TRY(bd_receipt_read(&arena, path, &receipt));
-  status = check_source(receipt, source, options);
-  if (status == BD_ERR_USAGE && !output->overwrite)
-    BD_TRY(bd_fail(BD_ERR_USAGE, "%s is finished, but %s; --overwrite redoes it", target, bd_error()));
-  if (status != BD_OK && status != BD_ERR_USAGE) goto done;
-  *finished = status == BD_OK && visit_files(path, receipt, require_file) == BD_OK;
-  if (!*finished) BD_TRY(bd_receipt_revoke(path, receipt));
-  *counts = (bd_counts){number_of(receipt, "rows"), number_of(receipt, "tokens"), number_of(receipt, "truncated"),
-                        number_of(receipt, "blank"), number_of(receipt, "skipped")};
-done:
-  bd_arena_free(&arena);
-  return status;
+  if (!receipt->json) return BD_OK;
+  inventory stock = {0};
+  bd_status status = check_source(receipt, output, source, options, most_rows);
+  if (status == BD_OK) status = bd_receipt_visit(receipt, take_stock, &stock);
+  /* Deleting an output asks for it again. But one that is still there may by now be the user's own. */
+  if (status == BD_OK && *stock.missing && stock.has_main_file)
+    status = bd_fail(BD_ERR_USAGE, "%s is gone", stock.missing);
+  *finished = status == BD_OK && !*stock.missing;
+  if (status != BD_ERR_USAGE) return status;
+  if (output->overwrite) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "%s has results in %s, but %s; --overwrite redoes them", source->name, output->path,
+                 bd_error());
 }

@@ -71,7 +71,17 @@ static bool output_is_intact(const bd_sink *sink, const bd_journal_entry *entry,
   return bd_hash_yield(&entry->yield, bytes->data) == entry->output_hash;
 }
 
-/* Sets `*input_changed`, without failing, if the journal's rows are not the reader's. */
+/* Moves the reader past an entry's rows. Sets `*changed`, without failing, if they are not the journal's. */
+static bd_status pass_rows(const bd_sink *sink, bd_reader *reader, const bd_journal_entry *entry, bd_buffer *bytes,
+                           bool *changed) {
+  int64_t rows;
+  bytes->size = 0;
+  BD_CHECK(sink->output->check_stop());
+  BD_CHECK(bd_reader_next(reader, INT64_MAX, entry->yield.counts.rows, bytes, &rows));
+  *changed = rows != entry->yield.counts.rows || bd_reader_hash(reader) != entry->input_hash;
+  return BD_OK;
+}
+
 static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
   bd_status status = BD_OK;
   bd_buffer bytes = {0};
@@ -83,10 +93,7 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
                 sink->counts.rows);
       break;
     }
-    int64_t rows;
-    bytes.size = 0;
-    BD_TRY(bd_reader_next(reader, INT64_MAX, entry.yield.counts.rows, &bytes, &rows));
-    *input_changed = rows != entry.yield.counts.rows || bd_reader_hash(reader) != entry.input_hash;
+    BD_TRY(pass_rows(sink, reader, &entry, &bytes, input_changed));
     if (*input_changed) {
       bd_set_error("the input has changed within rows %" PRId64 " to %" PRId64, sink->counts.rows,
                    sink->counts.rows + entry.yield.counts.rows - 1);
@@ -103,18 +110,47 @@ static bd_status start_afresh(bd_sink *sink) {
   sink->parts.size = 0;
   sink->counts = (bd_counts){0};
   close_files(sink);
-  BD_CHECK(bd_journal_restart(&sink->journal, sink->output->identity));
   BD_CHECK(bd_workshop_clear(&sink->workshop));
+  BD_CHECK(bd_journal_restart(&sink->journal, sink->output->identity));
   BD_CHECK(start_part(sink));
   return trim_part(sink);
+}
+
+/* Tells whether the journal covers exactly the reader's rows. */
+static bd_status covers_input(bd_sink *sink, bd_reader *reader, bool *covers) {
+  bd_status status = BD_OK;
+  bd_buffer bytes = {0};
+  bool changed = false;
+  int64_t more = 0;
+  for (bd_journal_entry entry; !changed && bd_journal_next(&sink->journal, &entry);) {
+    BD_TRY(pass_rows(sink, reader, &entry, &bytes, &changed));
+    bd_counts_add(&sink->counts, &entry.yield.counts);
+  }
+  if (!changed && sink->counts.rows < sink->most_rows) BD_TRY(bd_reader_next(reader, INT64_MAX, 1, &bytes, &more));
+  *covers = !changed && !more;
+done:
+  bd_buffer_free(&bytes);
+  return status;
+}
+
+/* After a kill among the renames. Unless they were this job's, their files are like any others in the way. */
+static bd_status recover(bd_sink *sink, bd_reader *reader, bool same_job, bool *reread) {
+  BD_CHECK(bd_workshop_recover(&sink->workshop));
+  if (same_job) BD_CHECK(covers_input(sink, reader, &sink->published));
+  *reread = same_job && !sink->published;
+  if (!sink->published) return start_afresh(sink);
+  bd_workshop_close(&sink->workshop, false);
+  return BD_OK;
 }
 
 static bd_status resume(bd_sink *sink, bd_reader *reader, bool *reread) {
   bd_text identity;
   bd_journal_entry first;
   BD_CHECK(bd_journal_open(&sink->journal, sink->workshop.lock, sink->workshop.path, &identity));
+  const bool same_job = identity.size && bd_same_identity(identity, sink->output->identity) == BD_OK;
+  if (bd_workshop_has(sink->output, sink->target, BD_MOVES)) return recover(sink, reader, same_job, reread);
   if (!identity.size) return start_afresh(sink);
-  if (bd_same_identity(identity, sink->output->identity) == BD_OK) {
+  if (same_job) {
     BD_CHECK(start_part(sink));
     BD_CHECK(replay(sink, reader, reread));
     if (!*reread) {
@@ -129,8 +165,14 @@ static bd_status resume(bd_sink *sink, bd_reader *reader, bool *reread) {
                  bd_error());
 }
 
-bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *target, bd_reader *reader, bool *reread) {
-  *sink = (bd_sink){.output = output, .workshop.lock = -1, .files = {-1, -1, -1}, .input_hash = bd_reader_hash(reader)};
+bd_status bd_sink_open(bd_sink *sink, const char *target, bd_reader *reader, bool *reread) {
+  const bd_output *output = sink->output;
+  *sink = (bd_sink){output,
+                    sink->most_rows,
+                    sink->replaced,
+                    .workshop.lock = -1,
+                    .files = {-1, -1, -1},
+                    .input_hash = bd_reader_hash(reader)};
   *reread = false;
   const bool is_standard_output = strcmp(target, "-") == 0;
   BD_CHECK(bd_path_printf(sink->target, "%s", is_standard_output ? "standard output" : target));
@@ -142,7 +184,12 @@ bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *targe
   const bd_status status = resume(sink, reader, reread);
   if (status != BD_OK) bd_workshop_close(&sink->workshop, true);
   BD_CHECK(status);
-  return bd_may_create(output, target);
+  for (bd_role role = 0; role < BD_ROLES && !sink->published; role++) {
+    bd_path path;
+    BD_CHECK(bd_role_path(path, output, target, role));
+    BD_CHECK(bd_receipt_may_create(&sink->replaced, output, path));
+  }
+  return BD_OK;
 }
 
 /* A stream has nothing beside it, so its skipped rows are reported as they come. */

@@ -2,13 +2,19 @@
 #pragma once
 
 #include "launch/output/journal.h"
+#include "launch/output/receipt.h"
 #include "launch/output/workshop.h"
 
 enum { BD_NPY_HEADER_BYTES = 128 };
 
 typedef struct {
+  /* The caller sets these. */
   const bd_output *output;
+  int64_t most_rows;
+  bd_receipt replaced; /* in a folder: of the files that go when the new ones come */
+
   bd_path target;
+  bool published; /* by an earlier run, so that nothing is left to do */
   bd_workshop workshop;
   bd_journal journal;
   bd_buffer parts;       /* a bd_yield for each */
@@ -20,7 +26,7 @@ typedef struct {
 /* Takes up what an earlier run finished, and moves `reader` past those rows. If they have changed and the user allows
  * overwriting, drops that work and sets `*reread`: the caller then starts a new reader.
  * Close the sink also after a failure. */
-bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *target, bd_reader *reader, bool *reread);
+bd_status bd_sink_open(bd_sink *sink, const char *target, bd_reader *reader, bool *reread);
 
 /* `bytes` holds the streams one after another. A chunk never spans two parts. */
 bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes, uint64_t input_hash);

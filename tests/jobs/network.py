@@ -43,9 +43,9 @@ class TwoHosts:
             )
         self.hide_from_second_host(None)
 
-    def hide_from_second_host(self, path):
-        """Writes what stands in for ssh."""
-        hide = f"[ $host = {self.names[0]} ] || mount -t tmpfs none {path};" if path else ""
+    def hide_from_second_host(self, path, then=""):
+        """Writes what stands in for ssh. `then` is a command that fills the empty folder."""
+        hide = f"[ $host = {self.names[0]} ] || {{ mount -t tmpfs none {path}; {then or ':'}; }};" if path else ""
         agent = self.folder / "agent"
         agent.write_text(
             f'#!/bin/sh\nhost=$1; shift\nexec ip netns exec $host unshare --uts sh -c "hostname $host; {hide} exec $*"\n'

@@ -9,10 +9,21 @@ import time
 from pathlib import Path
 
 import numpy as np
-from command import command_line, environment, run
+from command import BUILD, command_line, environment, run
 
 EMBED = ["embed", "--model", "random:tiny", "--device", "cpu", "--dtype", "fp32"]
+TOKENIZE = ["tokenize", "--model", "random:tiny"]
 SMALL_CHUNKS = ["--max-batch-tokens", 256]
+
+
+def fault(**settings):
+    """The environment that makes faults.c act."""
+    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": str(BUILD / "tests/jobs/libjob_faults.so"), "ASAN_OPTIONS": sanitizer, **settings}
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def undisturbed(source, *options):

@@ -44,7 +44,7 @@ def test_data_and_tensor_parallelism_cross_hosts(tmp_path, hosts, slots, tp, out
 def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden):
     write_rows(tmp_path / "in/a.jsonl", ["a"])
     (tmp_path / "out").mkdir()
-    hosts.hide_from_second_host(tmp_path / hidden)
+    hosts.hide_from_second_host(tmp_path / hidden, f"touch {tmp_path}/{hidden}/.job")
     options = ["--model", write_model(tmp_path / "model"), "--input", tmp_path / "in", "--output", tmp_path / "out"]
     code, errors = finish(hosts, 1, "embed", *options)
     assert code == 1
@@ -54,7 +54,7 @@ def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden
 
 @pytest.mark.parametrize("tp", [1, 2])
 def test_a_cut_link_ends_the_job_and_loses_nothing(tmp_path, hosts, tp):
-    source, output = write_rows(tmp_path / "in.jsonl", mixed(12000)), tmp_path / "out.npy"
+    source, output = write_rows(tmp_path / "in.jsonl", mixed(6000)), tmp_path / "out.npy"
     arguments = [*EMBED, *SMALL_CHUNKS, "--tp", tp, "--input", source, "--output", output, "--timeout", 3]
     with launch(hosts, 1, *arguments) as job:
         wait_until(lambda: journalled_rows(output))

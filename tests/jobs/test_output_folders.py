@@ -1,16 +1,29 @@
 """folder/ as the output."""
 
 import gzip
+import itertools
 import json
 import os
+import shutil
+import signal
 
 import faiss
 import numpy as np
 import pandas as pd
 import pytest
-from command import MINILM, json_lines, refusal, rows, run, texts, write_rows
+from command import MINILM, attempt, json_lines, refusal, rows, run, texts, write_rows
 from corpus import SENTENCES, mixed
-from jobs.support import EMBED, SMALL_CHUNKS, Job, assert_same_vectors, stats_of, undisturbed
+from jobs.support import (
+    EMBED,
+    SMALL_CHUNKS,
+    Job,
+    assert_same_vectors,
+    contents,
+    fault,
+    stats_of,
+    undisturbed,
+    wait_until,
+)
 
 SIZES = {"a.jsonl": 7, "deep/er/b.v2.jsonl": 1100, "deep/c.jsonl": 0, "d.jsonl": 400, "e.jsonl": 30}
 ROWS = sum(SIZES.values())
@@ -83,6 +96,7 @@ def test_a_changed_file_is_refused_or_redone_alone(tmp_path, job):
     run(*job)
     write_rows(tmp_path / "in/deep/er/b.v2.jsonl", [{"id": 1, "text": "shorter"}])
     assert "b.v2.jsonl has changed" in refusal(*job, code=2)
+    assert not manifest(tmp_path)["complete"]
     assert stats_of(*job, "--overwrite", folder=tmp_path)["resumed_rows"] == ROWS - 1100
     assert_mirrors_input(tmp_path)
 
@@ -95,6 +109,93 @@ def test_another_model_is_never_mixed_in(tmp_path, job):
     assert stats_of(*job, "--overwrite", folder=tmp_path)["resumed_rows"] == 0
     assert_mirrors_input(tmp_path)
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+def test_a_running_job_keeps_other_settings_out(tmp_path, job):
+    with Job(*job, env=fault(HANG_AT="moves")) as first:
+        wait_until(lambda: list((tmp_path / "out").glob(".*.partial/moves.new")))
+        assert "another job is writing" in refusal(*job, "--pooling", "cls", "--shard", "1/2", "--overwrite")
+        run(*job, "--shard", "4/5")
+        first.process.send_signal(signal.SIGKILL)
+
+
+def test_another_jobs_late_files_are_not_mixed_in(tmp_path, job):
+    attempt(*job, "--pooling", "cls", "--shard", "0/5", env=fault(KILL_AT="a.npy"))
+    assert "from a job with other settings" in attempt(*job).stderr
+    assert not manifest(tmp_path)["complete"]
+    assert "a.jsonl" not in [entry["input"] for entry in manifest(tmp_path)["inputs"]]
+    run(*job, "--overwrite")
+    assert_mirrors_input(tmp_path)
+
+
+def test_results_below_a_link_are_listed(tmp_path, job):
+    for name in ("out", "big"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "out/deep").symlink_to(tmp_path / "big")
+    run(*job)
+    assert {entry["input"] for entry in manifest(tmp_path)["inputs"]} == set(SIZES)
+
+
+def test_another_jobs_folder_within_the_output_is_refused(tmp_path, job):
+    run(*EMBED, "--input", tmp_path / "in/a.jsonl", "--output", f"{tmp_path}/out/deep/")
+    assert "out/deep, which is another job's output folder" in refusal(*job, "--overwrite", code=2)
+
+
+def test_a_renamed_input_is_listed_once(tmp_path, job):
+    run(*job)
+    (tmp_path / "in/a.jsonl").rename(tmp_path / "in/z.jsonl")
+    assert "1 file that this command does not read, such as a.jsonl" in run(*job).stderr
+    assert sum(entry["rows"] for entry in manifest(tmp_path)["inputs"]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda out: os.truncate(out / "a.npy", 200), "and now has 200"),
+        (lambda out: (out / "a.npy.ids.jsonl").unlink(), "is gone"),
+    ],
+    ids=["cut", "no side file"],
+)
+def test_a_damaged_output_needs_overwrite(tmp_path, job, damage, words):
+    run(*job)
+    damage(tmp_path / "out")
+    before = outputs(tmp_path)
+    assert words in refusal(*job, code=2)
+    assert outputs(tmp_path) == before
+    assert stats_of(*job, "--overwrite", folder=tmp_path)["resumed_rows"] == ROWS - SIZES["a.jsonl"]
+    assert_mirrors_input(tmp_path)
+
+
+def test_a_kill_at_each_step_of_replacing_a_changed_input(tmp_path):
+    job = [*EMBED, "--input", "in", "--output", "out/", "--part-rows", 2, "--overwrite"]
+    write_rows(tmp_path / "in/a.jsonl", [{"id": i, "text": "old"} for i in range(3)])
+    run(*job, cwd=tmp_path)
+    shutil.copytree(tmp_path / "out", tmp_path / "old")
+    write_rows(tmp_path / "in/a.jsonl", [{"id": 7, "text": "new"}])
+    run(*job, cwd=tmp_path)
+    old, new = contents(tmp_path / "old"), contents(tmp_path / "out")
+    for step in itertools.count(1):
+        shutil.rmtree(tmp_path / "out")
+        shutil.copytree(tmp_path / "old", tmp_path / "out")
+        if attempt(*job, cwd=tmp_path, env=fault(KILL_AT_STEP=str(step))).returncode == 0:
+            break
+        left = contents(tmp_path / "out")
+        has_old = all(left.get(name) == old[name] for name in old if name != "_manifest.json")
+        assert has_old or ".a.npy.partial/moves" in left or left["a.npy"] == new["a.npy"], step
+        assert has_old or not manifest(tmp_path)["complete"], step
+        run(*job, cwd=tmp_path)
+        assert contents(tmp_path / "out") == new, step
+    assert step > 8
+
+
+def test_every_replicas_notices_are_shown_once(tmp_path):
+    for number in range(6):
+        write_rows(tmp_path / f"in/{number}.jsonl", [{"odd": text} for text in mixed(200)] + [{"odd": None}])
+    job = [*EMBED, *SMALL_CHUNKS, "--input", tmp_path / "in", "--output", f"{tmp_path}/out/"]
+    for number in range(6):
+        attempt(*job, "--shard", f"{number}/6")
+    errors = run(*job, "--on-error", "skip", ranks=3).stderr
+    assert (errors.count("continuing"), errors.count('the text is taken from "odd"')) == (6, 1)
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path, job):
@@ -127,6 +228,9 @@ def test_independent_shards_fill_one_folder(tmp_path, job):
 def test_limit_takes_the_first_rows_of_all_files(tmp_path, job):
     run(*job, "--limit", 20, ranks=2)
     assert {entry["input"]: entry["rows"] for entry in manifest(tmp_path)["inputs"]} == {"a.jsonl": 7, "d.jsonl": 13}
+    assert not manifest(tmp_path)["complete"]
+    os.utime(tmp_path / "in/d.jsonl", (1, 1))
+    assert stats_of(*job, "--limit", 20, folder=tmp_path)["resumed_rows"] == 20
     assert "limit was 20" in refusal(*job, code=2)
 
 

@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from command import run, write_rows
-from jobs.support import EMBED, stats_of
+from jobs.support import EMBED, TOKENIZE, stats_of
 
-TOKENIZE = ["tokenize", "--model", "random:tiny"]
 INTEGER, VECTOR = pa.int64(), pa.list_(pa.float32(), 96)
 MASKS = pa.list_(pa.list_(pa.struct({"token": pa.string(), "token_id": INTEGER, "score": pa.float64()})))
 OWN_COLUMNS = {
@@ -47,9 +46,10 @@ def test_no_records_make_no_file(tmp_path):
     assert pd.read_parquet(tmp_path / "out")["id"].tolist() == [7]
     manifest = json.loads((tmp_path / "out/_manifest.json").read_text())
     assert manifest["complete"]
+    errors = tmp_path / "out/_b.parquet.errors.jsonl"
     assert [entry["parts"] for entry in manifest["inputs"][:2]] == [
         [{"records": 0}],
-        [{"records": 0, "errors": "_b.parquet.errors.jsonl"}],
+        [{"records": 0, "errors": errors.name, "errors_bytes": errors.stat().st_size}],
     ]
     assert stats_of(*job, folder=tmp_path)["resumed_rows"] == 3
 

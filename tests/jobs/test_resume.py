@@ -1,5 +1,7 @@
 """Jobs that end early, and the same command again."""
 
+import contextlib
+import json
 import os
 import random
 import resource
@@ -12,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from command import attempt, json_lines, refusal, run, write_rows
+from command import command_line, json_lines, refusal, run, write_rows
 from corpus import mixed
 from jobs.models import write_model
 from jobs.support import (
@@ -43,32 +45,81 @@ def assert_whole(output, want):
     assert json_lines(Path(f"{output}.ids.jsonl").read_text()) == [{"row": i, "id": i} for i in range(len(want))]
 
 
-def test_fifty_kills(tmp_path, corpus):
+def kill_at_random(rng, arguments, rows_done):
+    """Runs the job until it ends or is killed, and gives its exit code."""
+    ranks, tp = rng.choice([(1, 1), (2, 1), (2, 2), (3, 1)])
+    before, goal = rows_done(), rng.choice([0, 1, 300, 1000])
+    with Job(*arguments, "--tp", tp, ranks=ranks, env={"OMPI_MCA_odls_base_sigkill_timeout": "0"}) as job:
+        wait_until(lambda: job.process.poll() is not None or rows_done() >= before + goal)
+        time.sleep(rng.uniform(0, 0.05 if goal else 0.2))
+        victim = rng.choice([job.rank(0), job.rank(ranks - 1), job.process.pid])
+        if victim and job.process.poll() is None:
+            send(victim, rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
+        code, errors = job.finish()
+    assert "damaged" not in errors
+    assert code != 2, errors
+    assert rows_done() >= before
+    return code
+
+
+def test_25_kills_of_a_job_with_one_output(tmp_path, corpus):
     rng, output = random.Random(1), tmp_path / "out.npy"
     arguments = [*EMBED, *SMALL_CHUNKS, "--input", corpus[0], "--output", output]
     kills = 0
-    while kills < 50:
-        ranks, tp = rng.choice([(1, 1), (2, 1), (2, 2), (3, 1)])
-        before, goal = journalled_rows(output), rng.choice([0, 1, 300, 1000])
-        with Job(*arguments, "--tp", tp, ranks=ranks, env={"OMPI_MCA_odls_base_sigkill_timeout": "0"}) as job:
-            wait_until(lambda: job.process.poll() is not None or journalled_rows(output) >= before + goal)  # noqa: B023
-            time.sleep(rng.uniform(0, 0.05 if goal else 0.2))
-            victim = rng.choice([job.rank(0), job.rank(ranks - 1), job.process.pid])
-            if victim and job.process.poll() is None:
-                send(victim, rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
-            code, errors = job.finish()
+    while kills < 25:
+        code = kill_at_random(rng, arguments, lambda: len(RECORDS) if output.exists() else journalled_rows(output))
         kills += code != 0
-        assert "damaged" not in errors
+        assert code != 0 or output.exists()
         if output.exists():
             assert_whole(output, corpus[1])
             shutil.rmtree(tmp_path)
             tmp_path.mkdir()
-        else:
-            assert code != 0
-            assert journalled_rows(output) >= before
     kept = journalled_rows(output)
     assert stats_of(*arguments, folder=tmp_path, ranks=4)["resumed_rows"] == kept
     assert_whole(output, corpus[1])
+
+
+def test_25_kills_of_a_job_with_a_folder(tmp_path, corpus):
+    rng, output, want = random.Random(2), tmp_path / "out", corpus[1].copy()
+    for number in range(8):
+        records = RECORDS[1500 * number :][:1500]
+        write_rows(tmp_path / f"in/{number}.jsonl", [*records[:700], records[700] | BAD_ROW, *records[701:]])
+    want[700::1500] = 0
+    arguments = [*EMBED, *SMALL_CHUNKS, "--input", tmp_path / "in", "--output", f"{output}/", "--part-rows", 400]
+    arguments += ["--on-error", "skip"]
+
+    def rows_done():
+        return sum(
+            1500 if (output / f".{number}.npy.receipt").exists() else journalled_rows(output / f".{number}.npy")
+            for number in range(8)
+        )
+
+    def whole():
+        """Checks what the manifest lists, if it claims to be complete."""
+        path = output / "_manifest.json"
+        if not path.exists() or not (manifest := json.loads(path.read_text()))["complete"]:
+            return False
+        parts = [part for entry in manifest["inputs"] for part in entry["parts"]]
+        assert_same_vectors(np.concatenate([np.load(output / part["path"]) for part in parts]), want)
+        listed = {
+            key: [row["id"] for part in parts if key in part for row in json_lines((output / part[key]).read_text())]
+            for key in ("ids", "errors")
+        }
+        assert listed == {"ids": list(range(12000)), "errors": list(range(700, 12000, 1500))}
+        assert not list(output.glob(".*.partial"))
+        return True
+
+    kills = 0
+    while kills < 25:
+        code = kill_at_random(rng, arguments + rng.choice([[], ["--overwrite"]]), rows_done)
+        kills += code != 0
+        if whole():
+            shutil.rmtree(output)
+        else:
+            assert code != 0
+    kept = rows_done()
+    assert stats_of(*arguments, folder=tmp_path, ranks=4)["resumed_rows"] == kept
+    assert whole()
 
 
 @pytest.mark.parametrize("output_name", ["out.npy", "out/"])
@@ -114,6 +165,7 @@ def stop_at_a_bad_row(folder, *arguments, name="out.npy"):
     write_rows(folder / "in.jsonl", [*FEW[:500], BAD_ROW, *FEW[501:]])
     message = refusal(*arguments, ranks=2)
     assert "in.jsonl:501: " in message
+    assert message.count("rank 0 on") == 1
     assert f"{journalled_rows(folder / name)} finished rows are kept" in message
     assert 450 < journalled_rows(folder / name) <= 500
     assert not (folder / name).exists()
@@ -197,19 +249,31 @@ def test_damaged_work_is_redone(tmp_path, corpus, name, damage):
     assert_whole(tmp_path / "out.npy", corpus[1][:600])
 
 
-def test_a_job_killed_while_it_renames_is_completed(tmp_path):
-    workshop = tmp_path / "out.npy.partial"
-    workshop.mkdir()
-    (workshop / "moves").write_bytes(
-        b"part-0.lines\0out.npy.ids.jsonl\0\0out.npy.errors.jsonl\0part-0.vectors\0out.npy\0"
-    )
-    (workshop / "part-0.vectors").write_text("vectors")
-    (tmp_path / "out.npy.ids.jsonl").write_text("ids")
-    assert "had finished" in attempt(*EMBED, "--text", "a", "--output", tmp_path / "out.npy").stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        "out.npy": "vectors",
-        "out.npy.ids.jsonl": "ids",
-    }
+def test_sigusr1_ends_a_replay_and_keeps_the_work(tmp_path):
+    arguments = stop_at_a_bad_row(tmp_path)
+    kept, source = journalled_rows(tmp_path / "out.npy"), tmp_path / "in.jsonl"
+    rows = source.read_text()
+    source.unlink()
+    os.mkfifo(source)
+    with Job(*arguments) as job:
+        with source.open("w") as pipe:
+            job.process.send_signal(signal.SIGUSR1)
+            with contextlib.suppress(BrokenPipeError):
+                os.write(pipe.fileno(), rows.encode())
+        code, errors = job.finish()
+    assert (code, errors) == (1, "bert_dist: stopped by SIGUSR1\n")
+    assert journalled_rows(tmp_path / "out.npy") == kept
+
+
+def test_three_ranks_with_a_tiny_dev_shm(tmp_path, corpus):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("a /dev/shm of its own needs root")
+    source, output = write_rows(tmp_path / "in.jsonl", FEW), tmp_path / "out.npy"
+    small = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o size=64k none /dev/shm; exec "$@"', "sh"]
+    with Job(line=small + command_line(*EMBED, *SMALL_CHUNKS, "--input", source, "--output", output, ranks=3)) as job:
+        code, errors = job.finish()
+    assert code == 0, errors
+    assert_whole(output, corpus[1][:600])
 
 
 def test_two_jobs_cannot_write_one_file(tmp_path):

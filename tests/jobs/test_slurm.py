@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,7 @@ def slurm():
 
 @pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "mpirun"])
 def test_the_script_requeues_until_the_output_is_whole(tmp_path, slurm, launcher):
-    source, output, log = write_rows(tmp_path / "in.jsonl", mixed(40000)), tmp_path / "out.npy", tmp_path / "log"
+    source, output, log = write_rows(tmp_path / "in.jsonl", mixed(20000)), tmp_path / "out.npy", tmp_path / "log"
     command = [ROOT / "examples/embed.sbatch", PROGRAM, *EMBED, *SMALL_CHUNKS, "--input", source, "--output", output]
     job = slurm("sbatch", "--parsable", "--ntasks=2", f"--output={log}", *command, LAUNCHER=launcher).stdout.strip()
 
@@ -80,12 +81,24 @@ def test_the_script_requeues_until_the_output_is_whole(tmp_path, slurm, launcher
         slurm(*interruption)
         wait_until(lambda: state() not in ("RUNNING", "COMPLETING"))
         assert state() == "PENDING", log.read_text()
+        # Slurm would wait two minutes. A start in the second of the requeue would find its credential revoked.
+        time.sleep(2)
         slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
     wait_until(lambda: state() in ("COMPLETED", "FAILED"))
     assert state() == "COMPLETED", log.read_text()
     assert "stopped by SIGUSR1" in log.read_text()
     assert log.read_text().count("continuing") == 2
     assert_same_vectors(np.load(output), undisturbed(source))
+
+
+def test_the_script_requeues_a_job_that_does_not_stop(tmp_path, slurm):
+    deaf = ["sh", "-c", f"trap '' USR1; touch {tmp_path}/ready; sleep 300"]
+    script = ["--parsable", f"--output={tmp_path}/log", ROOT / "examples/embed.sbatch"]
+    job = slurm("sbatch", *script, *deaf, LAUNCHER="env", GRACE="1").stdout.strip()
+    wait_until((tmp_path / "ready").exists)
+    slurm("scancel", "--batch", "--signal=USR1", job)
+    wait_until(lambda: slurm("squeue", "-ho", "%T", "-j", job).stdout == "PENDING\n")
+    slurm("scancel", job)
 
 
 def test_srun_without_pmix_is_caught(slurm):

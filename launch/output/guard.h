@@ -1,0 +1,28 @@
+/* What a job may not replace: its inputs, ever, and other files without --overwrite. */
+#pragma once
+
+#include "base/file.h"
+#include "launch/output/output.h"
+
+/* Makes the checks below know these inputs, under whatever name. */
+bd_status bd_guard_inputs(bd_arena *arena, bd_output *output, const bd_source *sources, int count);
+
+/* "-" is standard output. */
+bd_status bd_check_not_input(const bd_output *output, const char *path);
+
+/* Fails unless `path` could be written now, and is no input. */
+bd_status bd_check_writable(const bd_output *output, const char *path);
+
+/* Fails if `path` exists and the user has not allowed replacing it. */
+bd_status bd_may_create(const bd_output *output, const char *path);
+
+typedef bd_status bd_file_check(const bd_output *output, const char *path);
+
+/* Applies `check` to the output file `target`, and to each side file that it may have. */
+bd_status bd_check_files(const bd_output *output, const char *target, bd_file_check *check);
+
+/* Fails unless --stats may write `path`. An earlier run's stats are replaced without asking. */
+bd_status bd_check_stats_path(const bd_output *output, const char *path);
+
+/* Where a chain of links at the end of `path` leads, even if nothing is there yet. */
+bd_status bd_follow_links(bd_path out, const char *path);

@@ -1,0 +1,48 @@
+/* A hidden file beside each output of a folder, written last, that says which job made it from which input. */
+#pragma once
+
+#include "base/json.h"
+#include "launch/output/guard.h"
+
+#define BD_RECEIPT_ENDING ".receipt"
+
+typedef struct {
+  const char *path;
+  bd_text text;
+  const bd_json *json; /* NULL if there is no such file */
+  const char *input;
+  bool is_this_jobs;
+  bd_counts counts;
+} bd_receipt;
+
+/* The members of a part that give a file's name and size. */
+typedef struct {
+  const char *name, *bytes;
+} bd_role_key;
+extern const bd_role_key bd_part_file_keys[BD_ROLES];
+
+bd_status bd_receipt_path(bd_path path, const char *target);
+
+/* `parts` is the content of a JSON array. */
+bd_status bd_receipt_write(const bd_output *output, const char *path, const bd_source *source, uint64_t hash,
+                           const bd_counts *counts, const char *parts);
+
+bd_status bd_receipt_read(bd_arena *arena, const bd_output *output, const char *path, bd_receipt *out);
+
+typedef struct {
+  bd_path path;
+  int64_t bytes;
+  bool is_main;
+} bd_listed_file;
+
+/* Applies `action` to each file that the receipt lists, until one fails. */
+typedef bd_status bd_listed_action(const bd_listed_file *file, void *context);
+bd_status bd_receipt_visit(const bd_receipt *receipt, bd_listed_action *action, void *context);
+
+/* Like bd_may_create, but what `replaced` lists may go. */
+bd_status bd_receipt_may_create(const bd_receipt *replaced, const bd_output *output, const char *path);
+
+/* Tells whether the receipt stands for the first `most_rows` of `source`, with all its files whole. If not, they are
+ * to be replaced, and it fails where that needs --overwrite. */
+bd_status bd_receipt_check(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
+                           const bd_input_options *options, int64_t most_rows, bool *finished);
