@@ -5,7 +5,9 @@
 #include <math.h>
 #include <mpi.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -27,12 +29,28 @@ static bool is_set_in_open_mpi(const char *name) {
   return value[0] != '\0';
 }
 
+/* Open MPI 5 tells a rank nothing about its binding, but on mpirun's own host its options can be read. */
+static bool prterun_was_not_asked(void) {
+  static const char *const requests[] = {"-bind", "-map", "-rankfile", "-cpu", "binding_policy", "mapping_policy"};
+  if (getenv("PRTE_MCA_hwloc_default_binding_policy") || getenv("PRTE_MCA_rmaps_default_mapping_policy")) return false;
+  char path[64], *word = NULL;
+  size_t capacity = 0;
+  snprintf(path, sizeof path, "/proc/%d/cmdline", bd_find_mpirun());
+  FILE *words = fopen(path, "re");
+  bool unasked = words && getdelim(&word, &capacity, '\0', words) > 0 && strstr(word, "prterun");
+  while (unasked && getdelim(&word, &capacity, '\0', words) > 0)
+    for (size_t i = 0; i < BD_COUNT(requests); i++) unasked &= !strstr(word, requests[i]);
+  free(word);
+  if (words) fclose(words);
+  return unasked;
+}
+
 /* Unasked, mpirun binds each rank to one core or socket, and would leave the others idle. */
 static bool bound_by_default(void) {
   static const char *const requests[] = {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_set",
                                          "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_rmaps_base_mapping_policy",
                                          "OMPI_MCA_orte_rankfile"};
-  if (!getenv("OMPI_MCA_orte_bound_at_launch")) return false;
+  if (!getenv("OMPI_MCA_orte_bound_at_launch")) return prterun_was_not_asked();
   for (size_t i = 0; i < BD_COUNT(requests); i++)
     if (getenv(requests[i])) return false;
   return !is_set_in_open_mpi("hwloc_base_binding_policy");
