@@ -70,27 +70,53 @@ static bd_status refuse_tp(const bd_model *model, int ranks, int tp) {
   return BD_ERR_USAGE;
 }
 
-static bd_status check_fit(const bd_model *model, const bd_session *session) {
-  const size_t needed = model->program.weight_bytes + model->program.activation_bytes;
-  if (needed <= session->rank_memory) return BD_OK;
-  const bool weights_fit = model->program.weight_bytes < session->rank_memory;
-  return bd_fail(BD_ERR_MEMORY, "at --tp %d a rank needs %s, but has %s; it takes %s", model->mesh.size[BD_TENSOR_AXIS],
-                 bd_bytes_in_words(needed).text, bd_bytes_in_words(session->rank_memory).text,
-                 weights_fit ? "a smaller --max-batch-tokens or --max-length" : "a larger --tp, on more hosts or GPUs");
+static size_t bytes_needed(const bd_model *model) {
+  return model->program.weight_bytes + model->program.activation_bytes;
 }
 
-/* Replicas exchange nothing, so for throughput the best split is the smallest that fits. */
-static bd_status compile_smallest_that_fits(bd_model *model, const bd_session *session, int ranks) {
-  bd_status status = BD_OK;
-  for (int tp = 1; tp <= ranks; tp++) {
-    if (!can_split(model, ranks, tp)) continue;
-    model->mesh_reason = tp == 1 ? "the model fits on one rank, and replicas exchange nothing"
-                                 : "the smallest split that fits in each rank's memory";
-    BD_CHECK(compile_for(model, session, ranks, tp));
-    status = bd_agree(&session->world, check_fit(model, session));
-    if (status == BD_OK) break;
+/* Collective. Compiles, and tells whether every rank's share fits. */
+static bd_status try_split(bd_model *model, const bd_session *session, int ranks, int tp, bool *fits) {
+  BD_CHECK(compile_for(model, session, ranks, tp));
+  *fits = bd_sum(&session->world, bytes_needed(model) > session->rank_memory) == 0;
+  return BD_OK;
+}
+
+static bd_status refuse_size(bd_model *model, const bd_session *session) {
+  const size_t needed = bytes_needed(model);
+  const int tried = model->mesh.size[BD_TENSOR_AXIS];
+  int tp = tried;
+  bool fits = false;
+  while (!fits && tp < model->checkpoint->config.key_heads) {
+    tp++;
+    BD_CHECK(try_split(model, session, tp, tp, &fits));
   }
-  return status;
+  bd_set_error("at --tp %d a rank needs %s, but has %s", tried, bd_bytes_in_words(needed).text,
+               bd_bytes_in_words(session->rank_memory).text);
+  if (!fits) return bd_fail(BD_ERR_MEMORY, "%s, and no --tp would fit in that", bd_error());
+  return bd_fail(BD_ERR_MEMORY, "%s; --tp %d would fit, if each rank had as much", bd_error(), tp);
+}
+
+/* Replicas exchange nothing, so for throughput the best split is the smallest that fits. If none does, batches shrink.
+ */
+static bd_status compile_to_fit(bd_model *model, const bd_session *session, int ranks) {
+  const bd_options *options = &session->options;
+  const int64_t wanted_tokens = model->batch_tokens;
+  for (;; model->batch_tokens /= 2) {
+    for (int tp = 1; tp <= bd_min(ranks, model->checkpoint->config.key_heads); tp++) {
+      if (!can_split(model, ranks, tp) || (options->tp && tp != options->tp)) continue;
+      bool fits;
+      BD_CHECK(try_split(model, session, ranks, tp, &fits));
+      if (!fits) continue;
+      model->mesh_reason = options->tp ? "as --tp says"
+                           : tp == 1   ? "the model fits on one rank, and replicas exchange nothing"
+                                       : "the smallest split that fits in each rank's memory";
+      if (model->batch_tokens < wanted_tokens)
+        bd_notice("batches of %" PRId64 " tokens do not fit in memory, so they have %" PRId64, wanted_tokens,
+                  model->batch_tokens);
+      return BD_OK;
+    }
+    if (model->batch_tokens <= model->max_length || options->command == BD_BENCH) return refuse_size(model, session);
+  }
 }
 
 int64_t bd_model_width(const bd_model *model) {
@@ -115,8 +141,7 @@ bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int6
 
   const int tp = session->options.tp;
   if (tp && !can_split(model, ranks, tp)) return refuse_tp(model, ranks, tp);
-  model->mesh_reason = "as --tp says";
-  BD_CHECK(tp ? compile_for(model, session, ranks, tp) : compile_smallest_that_fits(model, session, ranks));
+  BD_CHECK(compile_to_fit(model, session, ranks));
   if (session->options.dimensions > bd_model_width(model))
     return bd_fail(BD_ERR_USAGE, "--dimensions %" PRId64 " is more than the model's %" PRId64,
                    session->options.dimensions, bd_model_width(model));
@@ -166,7 +191,6 @@ bd_status bd_model_load(bd_model *model, const bd_session *session) {
   const bd_group *world = &session->world;
   bd_backend *backend = session->backend;
   hashing_reader reader = {.checkpoint = model->checkpoint};
-  BD_CHECK(bd_agree(world, check_fit(model, session)));
   BD_CHECK(bd_agree(world, bd_program_load(&model->program, (bd_weight_reader){read_and_hash, &reader})));
   model->replica = bd_group_split(world, model->mesh.index[BD_DATA_AXIS]);
   model->weights_hash = reader.hash.whole + bd_sum(&model->replica, reader.hash.split);

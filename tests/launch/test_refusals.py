@@ -62,10 +62,6 @@ def test_wrong_calls(tmp_path, arguments, words):
         ([*EMBED, "--output", "/proc/out.npy"], "/proc/out.npy"),
         ([*EMBED, "--output", "/dev/full"], "cannot write /dev/full: No space left"),
         ([*EMBED, "--stats", "absent/stats.json"], "cannot write absent/stats.json"),
-        (
-            [*EMBED, "--model", "random:large", "--device", "cpu", "--max-batch-tokens", 2**24, "--dtype", "fp32"],
-            "a smaller --max-batch-tokens",
-        ),
         (["fill-mask", "--model", MINILM, "--text", "[MASK]"], "has no masked-LM head; it can do embed, tokenize"),
         (["fill-mask", *TINY, "--text", "[MASK]", "--text", "none"], "--text:2: the text has no [MASK]"),
         (

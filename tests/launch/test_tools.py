@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from command import BERT_BASE, run
+from command import BERT_BASE, refusal, run
 
 CASES = 40
 
@@ -61,7 +61,10 @@ def test_the_default_split_is_the_smallest_that_fits():
     options = ["--device", "cpu", "--dtype", "fp32", "--threads", 1]
     size, unit = re.search(r"which has ([\d.]+) (.)B", run("plan", "--model", "random:tiny", *options).stdout).groups()
     ranks = 4 * round(float(size) * {"M": 1e6, "G": 1e9, "T": 1e12}[unit] / 4e9)  # 1 GB each, for 1.3 GB of weights
-    assert "x tensor 2: the smallest split" in run("plan", "--model", "random:large", "--ranks", ranks, *options).stdout
+    large = ["plan", "--model", "random:large", "--ranks", ranks, *options]
+    assert "x tensor 2: the smallest split" in run(*large).stdout
+    assert "--tp 2 would fit" in refusal(*large, "--tp", 1)
+    assert "do not fit in memory, so they have" in run(*large, "--tp", 2, "--max-batch-tokens", 2**20).stderr
 
 
 def test_bench_counts_every_replica():
