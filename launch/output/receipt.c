@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { VERSION = 1, HASH_CHUNK_BYTES = 1 << 20 };
+enum { VERSION = 1, HASH_CHUNK_BYTES = 16 << 10 };
 
 const bd_role_key bd_part_file_keys[BD_ROLES] = {{"path", "bytes"}, {"ids", "ids_bytes"}, {"errors", "errors_bytes"}};
 

@@ -35,9 +35,8 @@ class TwoHosts:
         self.names, self.folder = names, folder
         shell(f"ip link add cable netns {names[0]} type veth peer name cable netns {names[1]}")
         for number, name in enumerate(names, 1):
-            shell(
-                f"ip -n {name} addr add 10.77.0.{number}/24 dev cable; ip -n {name} link set cable up; mkdir -p /etc/netns/{name}"
-            )
+            shell(f"ip -n {name} addr add 10.77.0.{number}/24 dev cable; ip -n {name} link set cable up")
+            Path(f"/etc/netns/{name}").mkdir(parents=True, exist_ok=True)
             Path(f"/etc/netns/{name}/hosts").write_text(
                 f"127.0.0.1 localhost\n10.77.0.1 {names[0]}\n10.77.0.2 {names[1]}\n"
             )
@@ -47,9 +46,8 @@ class TwoHosts:
         """Writes what stands in for ssh. `then` is a command that fills the empty folder."""
         hide = f"[ $host = {self.names[0]} ] || {{ mount -t tmpfs none {path}; {then or ':'}; }};" if path else ""
         agent = self.folder / "agent"
-        agent.write_text(
-            f'#!/bin/sh\nhost=$1; shift\nexec ip netns exec $host unshare --uts sh -c "hostname $host; {hide} exec $*"\n'
-        )
+        enter = f'exec ip netns exec $host unshare --uts sh -c "hostname $host; {hide} exec $*"'
+        agent.write_text(f"#!/bin/sh\nhost=$1; shift\n{enter}\n")
         agent.chmod(0o755)
 
     def mpirun(self, slots, *command):

@@ -48,8 +48,9 @@ def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden
     options = ["--model", write_model(tmp_path / "model"), "--input", tmp_path / "in", "--output", tmp_path / "out"]
     code, errors = finish(hosts, 1, "embed", *options)
     assert code == 1
-    assert errors.startswith(f"bert_dist: rank 1 on {hosts.names[1]}: ")
-    assert str(tmp_path / hidden) in errors.splitlines()[0]
+    (line,) = (line for line in errors.splitlines() if line.startswith("bert_dist: "))
+    assert line.startswith(f"bert_dist: rank 1 on {hosts.names[1]}: ")
+    assert str(tmp_path / hidden) in line
 
 
 @pytest.mark.parametrize("tp", [1, 2])
@@ -57,7 +58,7 @@ def test_a_cut_link_ends_the_job_and_loses_nothing(tmp_path, hosts, tp):
     source, output = write_rows(tmp_path / "in.jsonl", mixed(6000)), tmp_path / "out.npy"
     arguments = [*EMBED, *SMALL_CHUNKS, "--tp", tp, "--input", source, "--output", output, "--timeout", 3]
     with launch(hosts, 1, *arguments) as job:
-        wait_until(lambda: journalled_rows(output))
+        wait_until(lambda: journalled_rows(output) > 1000)  # By then the second host has chunks in hand.
         hosts.set_link("down")
         code, errors = job.finish()
     assert code != 0

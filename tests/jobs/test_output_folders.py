@@ -141,6 +141,16 @@ def test_another_jobs_folder_within_the_output_is_refused(tmp_path, job):
     assert "out/deep, which is another job's output folder" in refusal(*job, "--overwrite", code=2)
 
 
+def test_results_that_vanish_fail_the_job(tmp_path, job):
+    with Job(*job, env=fault(SLOW_AT="e.npy")) as running:
+        wait_until((tmp_path / "out/.a.npy.receipt").exists)
+        (tmp_path / "out/.a.npy.receipt").unlink()
+        code, errors = running.finish()
+    assert code == 1
+    assert "a.jsonl are not in" in errors
+    assert not manifest(tmp_path)["complete"]
+
+
 def test_a_renamed_input_is_listed_once(tmp_path, job):
     run(*job)
     (tmp_path / "in/a.jsonl").rename(tmp_path / "in/z.jsonl")

@@ -1,0 +1,47 @@
+"""What a release stored, later ones continue. The samples are never made again once their version is released.
+
+stored/1/ was made in that folder, which held only in.jsonl, by:
+
+    job="bert_dist embed --model random:tiny --device cpu --dtype fp32 --dimensions 8 --max-batch-tokens 8"
+    $job --input in.jsonl --output finished/ --part-rows 4 --on-error skip
+    $job --input in.jsonl --output unfinished.npy    # stops at the bad row
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import json_lines
+from jobs.support import EMBED, assert_same_vectors, contents, stats_of, undisturbed
+
+OPTIONS = ["--dimensions", 8, "--on-error", "skip"]
+IDS = list("abcdef")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "stored/1", tmp_path / "stored")
+
+
+def rerun(stored, output, *options):
+    job = [*EMBED, *OPTIONS, "--input", "in.jsonl", "--output", output, *options]
+    return stats_of(*job, folder=stored, cwd=stored)["resumed_rows"]
+
+
+def test_an_unfinished_output_is_continued(stored):
+    assert rerun(stored, "unfinished.npy") == 4
+    assert_same_vectors(np.load(stored / "unfinished.npy"), undisturbed(stored / "in.jsonl", *OPTIONS))
+    assert [row["id"] for row in json_lines((stored / "unfinished.npy.ids.jsonl").read_text())] == IDS
+
+
+def test_a_finished_folder_is_whole(stored):
+    folder = stored / "finished"
+    before = contents(folder)
+    assert rerun(stored, "finished/", "--part-rows", 4) == len(IDS)
+    assert contents(folder) == before
+    (source,) = json.loads(before["_manifest.json"])["inputs"]
+    vectors = np.concatenate([np.load(folder / part["path"]) for part in source["parts"]])
+    assert_same_vectors(vectors, undisturbed(stored / "in.jsonl", *OPTIONS))
+    assert [row["id"] for part in source["parts"] for row in json_lines((folder / part["ids"]).read_text())] == IDS
