@@ -54,9 +54,6 @@ const bd_frame *bd_tokenizer_frame(const bd_tokenizer *tokenizer, bool pair);
 /* How many tokens the template adds around one text. */
 int bd_tokenizer_special_count(const bd_tokenizer *tokenizer);
 
-/* How many of the template's special tokens come before the text. */
-int bd_tokenizer_leading_count(const bd_tokenizer *tokenizer);
-
 /* One more than the largest id that bd_tokenize can give. */
 int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer);
 

@@ -171,7 +171,7 @@ SWEEPS = {
     "NFC and Qwen2's pattern": lambda: (folders.of_type("qwen3", folders.bpe_json()), "a{0}\u0323 {1}!'{0}a"),
     "graphemes": lambda: (
         character_map_folder(),
-        "ª{0}ª\u0301 {0}\u200d™\u0301 ©{0}\u200d™\u0301 {0}¨\u0301 "
+        "ª{0}ª\u0301 {0}\u200d™\u0301 ©{0}\u200d™\u0301 {0}¨\u0301 {0}\u0307 {0}\u0301 "
         "{0}\u094d\u0958\u0301 \u0915{0}\u0958\u0301 \u0915\u094d{0}\u0958\u0301 ",
     ),
 }
