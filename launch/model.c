@@ -40,7 +40,8 @@ static bool can_do(const bd_model *model, bd_command task) {
   const bd_config *c = a->config;
   const bool classifies = has_head(model, &a->classifier) && c->classifies_sequences;
   switch (task) {
-    case BD_FILL_MASK: return has_weight(model, a->masked_lm.dense);
+    case BD_FILL_MASK: /* ModernBERT's other heads begin with the same layer */
+      return has_weight(model, a->masked_lm.dense) && !(a->tagger.dense && has_head(model, &a->tagger));
     case BD_CLASSIFY: return classifies;
     case BD_RERANK: return classifies && c->labels == 1;
     case BD_TAG: return has_head(model, &a->tagger) && c->classifies_tokens;

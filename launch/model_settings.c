@@ -46,7 +46,7 @@ static bd_status find_prompt(const bd_embedding_config *e, const bd_options *opt
 
 static bd_status choose_prompt(bd_model *model, const bd_options *options) {
   const char *prompt;
-  BD_CHECK(find_prompt(&model->embedding, options, &prompt));
+  BD_CHECK(find_prompt(&model->checkpoint->embedding, options, &prompt));
   model->prompt = prompt ? (bd_text){prompt, strlen(prompt)} : (bd_text){"", 0};
   const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
   int32_t *ids;
@@ -121,8 +121,8 @@ bd_status bd_model_configure(bd_model *model, const bd_options *options) {
   switch (model->task) {
     case BD_EMBED: return choose_embedding(model, options);
     case BD_FILL_MASK: return choose_ranking(model, options);
-    case BD_CLASSIFY:
-    case BD_RERANK: return choose_scoring(model, options->activation);
+    case BD_CLASSIFY: return choose_scoring(model, options->activation);
+    case BD_RERANK: BD_CHECK(choose_prompt(model, options)); return choose_scoring(model, options->activation);
     default: return BD_OK;
   }
 }

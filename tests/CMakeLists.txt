@@ -44,6 +44,6 @@ function(bd_fuzz_test name)
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
 endfunction()
 
-foreach(folder base dist placement text checkpoint cuda input parquet launch jobs)
+foreach(folder base dist placement text checkpoint cuda input parquet launch jobs families)
   add_subdirectory(${folder})
 endforeach()

@@ -78,7 +78,6 @@ static void add_model(bd_buffer *json, const bd_job *job) {
                      module->kind == BD_MODULE_DENSE ? bd_activation_name(module->activation) : "normalize");
   bd_buffer_printf(json, "%s\"", model->normalize_after_cut ? ", cut, normalize" : "");
   add_number(json, "dimensions", bd_model_width(model));
-  add_text(json, "prompt", model->prompt.size ? model->prompt.data : NULL);
 }
 
 bd_status bd_job_identity(bd_job *job, const char **out) {
@@ -89,6 +88,7 @@ bd_status bd_job_identity(bd_job *job, const char **out) {
   bd_buffer json = {0};
   add_text(&json, "task", bd_command_name(job->model.task));
   if (job->model.task != BD_TOKENIZE) add_model(&json, job);
+  add_text(&json, "prompt", job->model.prompt.size ? job->model.prompt.data : NULL);
   add_hash(&json, "tokenizer", tokenizer);
   add_number(&json, "max_length", job->model.max_length);
   add_number(&json, "stride", job->model.stride);

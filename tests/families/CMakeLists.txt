@@ -1,0 +1,3 @@
+foreach(name seeded real)
+  bd_python_test(${name})
+endforeach()

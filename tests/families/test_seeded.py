@@ -1,0 +1,355 @@
+"""Every family and head against transformers, on small seeded models."""
+
+import csv
+import functools
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from command import json_lines, refusal, rows, run, texts, write_rows
+from corpus import SENTENCES
+from cuda.test_cuda import emulated, needs_emulator
+from families.models import FAMILIES, HEADS, WITHOUT_HEADS, byte_pairs, save_model
+from families.tasks import Bounds, answers, check, check_logits, check_vectors, reference, run_task
+from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
+from sentence_transformers.sentence_transformer import modules
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+EXACT, ROUNDED = Bounds(exact=True, probability=1e-5), Bounds(exact=False, probability=0.02)
+FP32 = ("--dtype", "fp32")
+
+# A token is about a letter, so the longer rows pass every sliding window and range of relative positions.
+LONG = " ".join(SENTENCES)
+TEXTS = ["a", " tea[SEP]pot </s> ", "Café, 東京 or  the 🙂 inn?", LONG[:170], LONG * 2]
+PAIRS = [("tea", "pot"), (SENTENCES[1], TEXTS[2]), ("who slept?", LONG * 2), (LONG[:100], LONG[100:])]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    @functools.cache
+    def folder_of(family, task):
+        folder = tmp_path_factory.mktemp(f"{family}-{task}")
+        save_model(folder, family, task)
+        return folder
+
+    return folder_of
+
+
+def items_for(task, folder):
+    if task != "fill-mask":
+        return PAIRS if task in ("rerank", "answer") else TEXTS
+    mask = AutoTokenizer.from_pretrained(folder).mask_token
+    return [mask, f"a  {mask} of tea", f"{mask} {LONG[:200]}{mask}. {LONG}"]
+
+
+def assert_agrees(task, folder, *options, items=None, bounds=EXACT, **settings):
+    items = items or items_for(task, folder)
+    got = run_task(task, folder, items, *(FP32 if bounds.exact else ()), *options, **settings)
+    check(task, got, reference(task, folder, items), bounds)
+
+
+def spread(tasks):
+    """Each family and each task meets every rank count."""
+    with_heads = [family for family in FAMILIES if family not in WITHOUT_HEADS]
+    return [(family, task, 1 + (f + t) % 3) for f, family in enumerate(with_heads) for t, task in enumerate(tasks)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_embeddings(saved, family):
+    folder = saved(family, "embed")
+    want = reference("embed", folder, TEXTS)
+    for ranks in (1, 2, 3):
+        check("embed", run_task("embed", folder, TEXTS, *FP32, ranks=ranks), want, EXACT)
+    check("embed", run_task("embed", folder, TEXTS, ranks=1 + list(FAMILIES).index(family) % 3), want, ROUNDED)
+
+
+@pytest.mark.parametrize(("family", "task", "ranks"), spread([task for task in HEADS if task != "embed"]))
+def test_heads(saved, family, task, ranks):
+    folder = saved(family, task)
+    items = items_for(task, folder)
+    want = reference(task, folder, items)
+    check(task, run_task(task, folder, items, *FP32, ranks=ranks), want, EXACT)
+    # Random weights leave many labels and spans nearly tied, so rounding would change which of them win.
+    if task not in ("tag", "answer"):
+        check(task, run_task(task, folder, items), want, ROUNDED)
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("family", "task", "ranks", "bounds"),
+    [
+        ("roberta", "sparse", 2, ROUNDED),
+        ("distilbert", "answer", 1, EXACT),
+        ("mpnet", "classify", 3, EXACT),
+        ("megatron-bert", "tag", 2, EXACT),
+        ("t5-gated", "embed", 1, ROUNDED),
+        ("modernbert", "fill-mask", 1, EXACT),
+        ("modernbert-biased", "embed", 2, ROUNDED),
+        ("qwen3", "embed", 3, EXACT),
+        ("qwen3", "embed", 1, ROUNDED),
+    ],
+)
+def test_the_emulated_gpu(saved, family, task, ranks, bounds):
+    folder = saved(family, task)
+    items = items_for(task, folder)[:2] + ([LONG[:150]] if task == "embed" else [])
+    assert_agrees(task, folder, "--device", "cuda", items=items, bounds=bounds, ranks=ranks, env=emulated(90, 80, 80))
+
+
+@pytest.mark.parametrize("family", ["roberta", "mpnet", "xlm-roberta-xl"])
+def test_a_literal_pad_takes_no_position(saved, family):
+    assert_agrees("embed", saved(family, "embed"), items=["tea<pad>pot <pad> and cup", "<pad>", "after them"])
+
+
+@pytest.mark.parametrize(("pad", "limit"), [(1, 512), (3, 510)])
+def test_positions_start_after_the_pad_id(tmp_path, pad, limit):
+    specials = ["<s>", "</s>", "<unk>", "<mask>"]
+    tokenizer = byte_pairs([*specials[:pad], "<pad>", *specials[pad:]])
+    model = save_model(tmp_path, "roberta", tokenizer=tokenizer, limit=None, max_position_embeddings=514)
+    ids = tokenizer(TEXTS, truncation=True, max_length=limit).input_ids
+    assert len(ids[-1]) == limit
+    want = [model(torch.tensor([row])).last_hidden_state[0].mean(0).tolist() for row in ids]
+    check("embed", run_task("embed", tmp_path, TEXTS, *FP32), want, EXACT)
+    too_long = ["--max-length", limit + 1]
+    assert f"model's {limit} positions" in refusal("embed", "--model", tmp_path, "--text", "a", *too_long, code=2)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "t5"])
+def test_the_modules_of_qwen3_embedding_and_sentence_t5(tmp_path, saved, family):
+    after = [modules.Pooling(64, "lasttoken")] if family == "qwen3" else [modules.Pooling(64), modules.Dense(64, 24)]
+    parts = [modules.Transformer(str(saved(family, "embed"))), *after, modules.Normalize()]
+    SentenceTransformer(modules=parts, prompts={"query": "find: "}, default_prompt_name="query").save(str(tmp_path))
+    assert_agrees("embed", tmp_path, ranks=2)
+
+
+def test_qwen3_saved_as_a_language_model(tmp_path, saved):
+    for kind in (AutoModelForCausalLM, AutoTokenizer):
+        kind.from_pretrained(saved("qwen3", "embed")).save_pretrained(tmp_path)
+    assert_agrees("embed", tmp_path)
+    assert "no tokens" in refusal("embed", "--model", tmp_path, "--text", "")
+
+
+@pytest.mark.parametrize(("family", "task"), [("roberta", "fill-mask"), ("t5-gated", "embed")])
+def test_pickled_weights(tmp_path, family, task):
+    torch.save(save_model(tmp_path, family, task).state_dict(), tmp_path / "pytorch_model.bin")
+    (tmp_path / "model.safetensors").unlink()
+    assert_agrees(task, tmp_path, ranks=2)
+
+
+@pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert"])
+def test_an_untied_decoder(tmp_path, family):
+    save_model(tmp_path, family, "fill-mask", tie_word_embeddings=False)
+    assert_agrees("fill-mask", tmp_path)
+
+
+def test_a_sparse_encoder_folder(tmp_path, saved):
+    encoder = SparseEncoder(str(saved("distilbert", "sparse")), device="cpu")
+    encoder.save(str(tmp_path))
+    want = encoder.encode(TEXTS, convert_to_sparse_tensor=False).numpy()
+    check("sparse", run_task("embed", tmp_path, TEXTS, *FP32, ranks=2), want, EXACT)
+
+
+def test_term_weights_never_hold_all_logits(tmp_path):
+    vocabulary, tokens = 20011, 4096
+    save_model(tmp_path, "bert", "sparse", vocab_size=vocabulary)
+    options = ["--max-batch-tokens", tokens, "--stats", tmp_path / "stats.json"]
+    for ranks in (3, 1):
+        assert_agrees("sparse", tmp_path, *options, items=[*TEXTS, *SENTENCES], ranks=ranks)
+    (rank,) = json.loads((tmp_path / "stats.json").read_text())["ranks"]
+    assert rank["activation_bytes"] < 4 * vocabulary * tokens / 2
+
+
+def test_a_vector_for_each_token(tmp_path, saved):
+    folder = saved("modernbert", "embed")
+    states = SentenceTransformer(str(folder), device="cpu").encode(TEXTS, output_value="token_embeddings")
+    got = run_task("embed", folder, TEXTS, *FP32, "--pooling", "none", ranks=2)
+    for row, want in zip(got, states, strict=True):
+        check_vectors(row["embedding"], want.numpy(), EXACT)
+
+    cut = ["--dimensions", 9, "--normalize", "--output", tmp_path / "out.npy"]
+    run_task("embed", folder, TEXTS, *FP32, "--pooling", "none", *cut)
+    check_vectors(np.load(tmp_path / "out.npy"), torch.nn.functional.normalize(torch.cat(states)[:, :9]).numpy(), EXACT)
+    (index,) = tmp_path.glob("*.jsonl")
+    ids = AutoTokenizer.from_pretrained(folder)(TEXTS, truncation=True).input_ids
+    want = [{"row": row, "token_id": token} for row, tokens in enumerate(ids) for token in tokens]
+    assert json_lines(index.read_text()) == want
+
+
+@pytest.mark.parametrize(
+    ("task", "problem"),
+    [
+        ("rerank", "regression"),
+        ("rerank", None),
+        ("classify", "regression"),
+        ("classify", "multi_label_classification"),
+    ],
+)
+def test_the_problem_type_chooses_the_activation(tmp_path, task, problem):
+    save_model(tmp_path, "bert", task, problem_type=problem)
+    assert_agrees("classify", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("activation", "function"), [("none", torch.clone), ("sigmoid", torch.sigmoid), ("softmax", torch.nn.Softmax(1))]
+)
+def test_the_activation_can_be_chosen(tmp_path, activation, function):
+    save_model(tmp_path, "bert", "classify", problem_type=None if activation == "none" else "regression")
+    got = run_task("classify", tmp_path, TEXTS, *FP32, "--activation", activation)
+    want = function(torch.tensor(reference("classify", tmp_path, TEXTS)[1]))
+    check_logits([list(row["scores"].values()) for row in got], want.numpy(), EXACT)
+
+
+IDENTITY = "torch.nn.modules.linear.Identity"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"sentence_transformers": {"activation_fn": IDENTITY}}, {"sbert_ce_default_activation_function": IDENTITY}, None],
+)
+def test_a_rerankers_saved_activation(tmp_path, saved, setting):
+    plain = saved("bert", "rerank")
+    if setting:
+        save_model(tmp_path, "bert", "rerank", **setting)
+    else:
+        CrossEncoder(str(plain), device="cpu", activation_fn=torch.nn.Identity()).save(str(tmp_path))
+    assert_agrees("rerank", tmp_path)
+    got = run_task("rerank", tmp_path, PAIRS, *FP32, "--activation", "sigmoid")
+    check("rerank", got, reference("rerank", plain, PAIRS), EXACT)
+    assert got != run_task("rerank", tmp_path, PAIRS, *FP32)
+
+
+def test_a_rerankers_default_prompt(tmp_path, saved):
+    prompts = {"prompts": {"query": "find: "}, "default_prompt_name": "query"}
+    CrossEncoder(str(saved("bert", "rerank")), device="cpu", **prompts).save(str(tmp_path))
+    assert_agrees("rerank", tmp_path)
+
+
+def test_no_softmax_over_one_label(saved):
+    job = ["rerank", "--model", saved("bert", "rerank"), "--text", "a", "--pair", "b", "--activation", "softmax"]
+    assert "one label" in refusal(*job, code=2)
+
+
+@pytest.mark.parametrize(
+    ("family", "has", "job", "can_do"),
+    [
+        ("bert", "embed", "rerank --pair b", "embed"),
+        ("bert", "tag", "classify", "embed, tag"),
+        ("bert", "rerank", "tag", "embed, classify, rerank"),
+        ("roberta", "classify", "rerank --pair b", "embed, classify"),
+        ("roberta", "fill-mask", "answer --pair b", "embed, fill-mask"),
+        ("distilbert", "answer", "embed --sparse", "embed, answer"),
+        ("modernbert", "tag", "answer --pair b", "embed, tag"),
+        ("modernbert", "answer", "classify", "embed, answer"),
+        ("modernbert", "classify", "fill-mask", "embed, classify"),
+        ("t5", "embed", "fill-mask", "embed"),
+        ("qwen3", "embed", "classify", "embed"),
+    ],
+)
+def test_a_missing_head_is_refused(saved, family, has, job, can_do):
+    message = refusal(*job.split(), "--model", saved(family, has), "--text", "a")
+    assert message.endswith(f"head; it can do {can_do}, tokenize")
+
+
+def write_table(path, names, pairs):
+    records = [dict(zip(names, pair, strict=True)) for pair in pairs]
+    if path.suffix == ".jsonl":
+        write_rows(path, records)
+    elif path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(records), path)
+    else:
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([names, *pairs])
+    return path
+
+
+NAMED = ["--text-field", "left", "--pair-field", "right"]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_pairs_from_files(tmp_path, saved, suffix):
+    folder = saved("bert", "rerank")
+    want = reference("rerank", folder, PAIRS)
+    for names, options in [(("document", "query"), []), (("context", "question"), []), (("right", "left"), NAMED)]:
+        source = write_table(tmp_path / f"in.{suffix}", names, [pair[::-1] for pair in PAIRS])
+        check("rerank", rows("rerank", "--model", folder, *FP32, "--input", source, *options), want, EXACT)
+    assert "--text-field" in refusal("rerank", "--model", folder, "--input", source)
+
+
+@pytest.mark.parametrize("task", ["rerank", "answer", "classify"])
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_missing_second_text(tmp_path, saved, task, suffix):
+    source = write_table(tmp_path / f"in.{suffix}", ("left", "right"), [("a", "b"), ("c", None), ("e", "f")])
+    job = [task, "--model", saved("bert", task), "--input", source, *NAMED, "--output", tmp_path / "out.jsonl"]
+    assert f"in.{suffix}:2: " in refusal(*job)
+    run(*job, "--on-error", "skip")
+    assert [row["row"] for row in json_lines((tmp_path / "out.jsonl").read_text())] == [0, 2]
+
+
+@pytest.mark.parametrize(("family", "task"), [("bert", "classify"), ("roberta", "rerank")])
+def test_pairs_from_the_command_line(saved, family, task):
+    folder = saved(family, task)
+    job = [task, "--model", folder, *FP32, "--pair", "pot", "--pair", LONG]
+    check(task, rows(*job, *texts("tea", "x")), reference(task, folder, [("tea", "pot"), ("x", LONG)]), EXACT)
+    check(task, rows(*job, *texts("tea")), reference(task, folder, [("tea", "pot"), ("tea", LONG)]), EXACT)
+    assert "--pair for each --text" in refusal(*job, *texts("a", "b", "c"), code=2)
+
+
+def test_answers_in_windows_of_a_given_size(saved):
+    folder, items = saved("bert", "answer"), [("who", LONG), ("how", LONG[50:]), ("why", "so")]
+    got = run_task("answer", folder, items, *FP32, "--window", 46, "--stride", 25)
+    room = 46 - 3 - len("who")
+    check("answer", got, answers(folder, items, window=46, overlap=room - 25), EXACT)
+
+
+def test_an_empty_context_has_an_empty_answer(saved):
+    got = run_task("answer", saved("bert", "answer"), [("who", ""), ("who", " ")])
+    assert got == [{"row": row, "answer": "", "start": 0, "end": 0, "score": 0} for row in (0, 1)]
+
+
+def in_fp32(value):
+    """JSON has the shortest digits that give the same float."""
+    if isinstance(value, dict):
+        return {key: in_fp32(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [in_fp32(each) for each in value]
+    return float(np.float32(value)) if isinstance(value, float) else value
+
+
+@pytest.mark.parametrize("task", [task for task in HEADS if task != "embed"])
+def test_parquet_holds_what_json_lines_do(tmp_path, saved, task):
+    folder = saved("bert", task)
+    items = ([""] if task == "tag" else []) + items_for(task, folder)
+    run_task(task, folder, items, "--output", tmp_path / "out.parquet")
+    assert in_fp32(pq.read_table(tmp_path / "out.parquet").to_pylist()) == in_fp32(run_task(task, folder, items))
+
+
+@pytest.mark.parametrize("family", ["modernbert", "qwen3", "t5"])
+def test_memory_grows_with_the_length(tmp_path, family):
+    """One head's scores at 8,192 tokens would take 256 MB."""
+    save_model(tmp_path, family, limit=8192, max_position_embeddings=8192)
+
+    def rank_at(length):
+        sizes = ["--max-length", length, "--max-batch-tokens", length]
+        job = ["embed", "--model", tmp_path, "--device", "cpu", "--text", LONG * 25, *sizes]
+        run(*job, "--stats", tmp_path / "stats.json", ranks=1)  # with no launcher, the peak would start from ours
+        stats = json.loads((tmp_path / "stats.json").read_text())
+        assert stats["tokens"] == length
+        return stats["ranks"][0]
+
+    short, long = rank_at(1024), rank_at(8192)
+    assert long["activation_bytes"] <= 8.1 * short["activation_bytes"]
+    assert 0 < long["peak_bytes"] - short["peak_bytes"] <= long["activation_bytes"] + 32e6
+
+
+@pytest.mark.parametrize("family", ["modernbert", "qwen3"])
+def test_every_token_of_8192(tmp_path, family):
+    model = save_model(tmp_path, family, limit=8192, max_position_embeddings=8192)
+    ids = AutoTokenizer.from_pretrained(tmp_path)(LONG * 25, truncation=True, return_tensors="pt").input_ids
+    with torch.inference_mode():
+        want = model(ids).last_hidden_state[0].numpy()
+    for options, bounds in (FP32, EXACT), ((), ROUNDED):
+        output = ["--pooling", "none", "--output", tmp_path / "out.npy", "--overwrite"]
+        run_task("embed", tmp_path, [LONG * 25], *options, *output)
+        check_vectors(np.load(tmp_path / "out.npy"), want, bounds)
