@@ -48,7 +48,7 @@ def compare(model: str, path: Path, rows: int | None, device: str, meshes: list[
             ours = time_job([*job, "--tp", tp], ranks)
             tokens, cosines = ours.stats["tokens"], (np.load(folder / "out.npy") * wanted).sum(axis=1)
             print(
-                f"{model.split('/')[-1]} {path.name} ({len(texts)} rows), -np {ranks} --tp {tp}, {ours.stats['dtype']}: "
+                f"{model} {path.name} ({len(texts)} rows), -np {ranks} --tp {tp}, {ours.stats['dtype']}: "
                 f"{tokens / ours.seconds:,.0f} tokens/s against {tokens / peer_seconds:,.0f}, "
                 f"{peer_seconds / ours.seconds:.2f}x ({peer_seconds / ours.wall_seconds:.2f}x with launch and load); "
                 f"cosine lowest {cosines.min():.6f}, mean {cosines.mean():.6f}",

@@ -58,7 +58,8 @@ static void print_shares(const bd_program *program) {
     if (program->seconds[op] > total / 200) printf("  %s %.0f%%", bd_op_name(op), 100 * program->seconds[op] / total);
 }
 
-static bd_status time_shape(bd_model *model, const bd_session *session, shape s, float *vectors, double *times) {
+static bd_status time_shape(bd_model *model, const bd_session *session, shape s, float *vectors) {
+  static double times[MOST_RUNS];
   const bd_group *world = &session->world;
   bd_batch batch = {0};
   const bd_status status = bd_agree(world, make_batch(model, s, &batch));
@@ -105,15 +106,13 @@ bd_status bd_run_bench(bd_session *session) {
   const bd_tensor widest =
       bd_local_tensor(bd_info(&model.graph, model.graph.results[0]), &model.mesh, &model.program.bounds);
   float *vectors;
-  double *times = NULL;
-  status = BD_NEW(&model.arena, vectors, bd_elements(&widest));
-  BD_TRY(bd_agree(&session->world, status == BD_OK ? BD_NEW(&model.arena, times, MOST_RUNS) : status));
+  BD_TRY(bd_agree(&session->world, BD_NEW(&model.arena, vectors, bd_elements(&widest))));
   if (session->world.rank == 0)
     printf("%s on %s (%s), %s, data %d x tensor %d\n%-12s%7s%11s%11s%12s\n", session->options.model,
            session->backend->name, session->backend->description, bd_dtype_name(session->dtype),
            model.mesh.size[BD_DATA_AXIS], model.mesh.size[BD_TENSOR_AXIS], "    shape", "runs", "median ms", "p99 ms",
            "tokens/s");
-  for (int i = 0; i < count; i++) BD_TRY(time_shape(&model, session, shapes[i], vectors, times));
+  for (int i = 0; i < count; i++) BD_TRY(time_shape(&model, session, shapes[i], vectors));
 done:
   bd_model_close(&model);
   return status;

@@ -55,8 +55,8 @@ static bd_status find_parts(bd_chunk *chunk, const bd_row *row, parts *p) {
   p->lead_count = (int64_t)(chunk->spans.size / sizeof(bd_span));
   BD_CHECK(bd_tokenize_spans(tokenizer, is_pair ? row->pair : row->text, &chunk->scratch, &chunk->spans));
   p->text_count = (int64_t)(chunk->spans.size / sizeof(bd_span)) - p->lead_count;
-  p->lead = bd_buffer_reserve(&chunk->spans, 0) ? (const bd_span *)chunk->spans.data : NULL;
-  BD_CHECK(bd_buffer_status(&chunk->spans));
+  if (!bd_buffer_reserve(&chunk->spans, 0)) return bd_fail(BD_ERR_MEMORY, "out of memory for tokens");
+  p->lead = (const bd_span *)chunk->spans.data;
   p->text = p->lead + p->lead_count;
   p->frame = bd_tokenizer_frame(tokenizer, is_pair);
   p->text_type = is_pair ? p->frame->second_type : p->frame->first_type;

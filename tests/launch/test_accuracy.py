@@ -88,8 +88,6 @@ def test_a_quarter_of_the_model_at_tp_4(tmp_path, dtype):
     whole, empty = ranks_of(1)[0]["weight_bytes"], ranks_of(1, "random:tiny")[0]["peak_bytes"]
     assert whole == pytest.approx(109.5e6 * (4 if dtype == "fp32" else 2), rel=0.01)
     for rank in ranks_of(4):
-        print(
-            f"weights {rank['weight_bytes'] / whole:.3f}, peak above an empty rank {(rank['peak_bytes'] - empty) / whole:.3f}"
-        )
+        print(f"weights {rank['weight_bytes'] / whole:.3f}, peak {(rank['peak_bytes'] - empty) / whole:.3f}")
         assert rank["weight_bytes"] <= 0.3 * whole
         assert rank["peak_bytes"] - empty <= 0.35 * whole

@@ -181,7 +181,7 @@ def test_rows_of_ids_with_types_and_positions(plain):
 
 
 def test_windows_are_the_embeddings_of_their_characters(plain):
-    document = " ".join("é b c d . e f g : h i j k l m n o p q r s t u v w x y z".split())
+    document = "é b c d . e f g : h i j k l m n o p q r s t u v w x y z"
     options = ["--window", 12, "--stride", 5, "--prompt", "q : "]
     got = rows("embed", "--model", plain[0], "--dtype", "fp32", *options, *texts(document, "", "a b"))
     spans = [(0, start, min(start + 15, len(document))) for start in range(0, 41, 10)] + [(1, 0, 0), (2, 0, 3)]
