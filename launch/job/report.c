@@ -145,7 +145,7 @@ bd_status bd_report_success(bd_job *job, double run_seconds) {
   if (world->rank == 0 && !job->options->quiet) print_closing_line(job, &progress, run_seconds);
   if (!job->options->stats) return BD_OK;
   rank_stats *ranks, mine = own_stats(job);
-  BD_CHECK(bd_agree(world, BD_NEW(&job->arena, ranks, world->size)));
+  if (BD_NEW(&job->arena, ranks, world->size) != BD_OK) bd_console_abort();
   bd_gather_all(world, &mine, ranks, sizeof mine);
   return bd_agree(world, world->rank ? BD_OK : write_stats(job, &progress, run_seconds, ranks));
 }

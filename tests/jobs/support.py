@@ -13,7 +13,8 @@ from command import BUILD, command_line, environment, run
 
 EMBED = ["embed", "--model", "random:tiny", "--device", "cpu", "--dtype", "fp32"]
 TOKENIZE = ["tokenize", "--model", "random:tiny"]
-SMALL_CHUNKS = ["--max-batch-tokens", 256]
+# With one thread, a job keeps its speed on a machine that is busy with other tests.
+SMALL_CHUNKS = ["--max-batch-tokens", 256, "--threads", 1]
 
 
 def fault(**settings):
@@ -28,7 +29,7 @@ def contents(folder):
 
 def undisturbed(source, *options):
     output = source.parent / "undisturbed.npy"
-    run(*EMBED, "--input", source, "--output", output, *options)
+    run(*EMBED, "--input", source, "--output", output, "--threads", 1, *options)
     vectors = np.load(output)
     for path in output.parent.glob("undisturbed.*"):
         path.unlink()

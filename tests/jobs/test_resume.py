@@ -52,8 +52,8 @@ def kill_at_random(rng, arguments, rows_done):
     with Job(*arguments, "--tp", tp, ranks=ranks, env={"OMPI_MCA_odls_base_sigkill_timeout": "0"}) as job:
         wait_until(lambda: job.process.poll() is not None or rows_done() >= before + goal)
         time.sleep(rng.uniform(0, 0.05 if goal else 0.2))
-        victim = rng.choice([job.rank(0), job.rank(ranks - 1), job.process.pid])
-        if victim and job.process.poll() is None:
+        victim = rng.choice([job.rank(0), job.rank(ranks - 1), None]) or job.process.pid
+        if job.process.poll() is None:
             send(victim, rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
         code, errors = job.finish()
     assert "damaged" not in errors
