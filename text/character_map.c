@@ -113,12 +113,14 @@ static bool replace(const bd_character_map *map, bd_rewrite *rewrite, bd_text pa
   return true;
 }
 
-void bd_character_map_apply(const bd_character_map *map, bd_rewrite *rewrite) {
+__attribute__((flatten)) void bd_character_map_apply(const bd_character_map *map, bd_rewrite *rewrite) {
   for (const char *at = rewrite->old.data, *end = at + rewrite->old.size, *stop; at < end; at = stop) {
     while (end - at > 1 && map->keeps_byte[(uint8_t)at[0]] && map->keeps_byte[(uint8_t)at[1]] && *at != '\r') at++;
     stop = skip_grapheme(at, end);
-    if (stop - at <= LONGEST_WHOLE_GRAPHEME && replace(map, rewrite, (bd_text){at, stop - at})) continue;
-    for (const char *next = at; at < stop; at = next) {
+    const char *next = at;
+    bd_utf8_next(&next);
+    if (next < stop && stop - at <= LONGEST_WHOLE_GRAPHEME && replace(map, rewrite, (bd_text){at, stop - at})) continue;
+    for (next = at; at < stop; at = next) {
       bd_utf8_next(&next);
       replace(map, rewrite, (bd_text){at, next - at});
     }

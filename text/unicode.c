@@ -63,9 +63,7 @@ int32_t bd_char_lower(int32_t capital) {
   return capital + run->shift;
 }
 
-int bd_char_decompose(int32_t code, int32_t parts[BD_MOST_PARTS]) {
-  parts[0] = code;
-  if (!(bd_char_classes[code] & BD_CHAR_DECOMPOSES)) return 1;
+int bd_decompose_known(int32_t code, int32_t parts[BD_MOST_PARTS]) {
   return utf8proc_decompose_char(code, parts, BD_MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
 }
 

@@ -45,8 +45,14 @@ int32_t bd_char_lower(int32_t capital);
 
 enum { BD_MOST_PARTS = 4 };
 
+/* For a BD_CHAR_DECOMPOSES. */
+int bd_decompose_known(int32_t code, int32_t parts[BD_MOST_PARTS]);
+
 /* Writes the canonical decomposition, and gives its length. */
-int bd_char_decompose(int32_t code, int32_t parts[BD_MOST_PARTS]);
+static inline int bd_char_decompose(int32_t code, int32_t parts[BD_MOST_PARTS]) {
+  parts[0] = code;
+  return bd_char_classes[code] & BD_CHAR_DECOMPOSES ? bd_decompose_known(code, parts) : 1;
+}
 
 /* For a character that does not decompose. */
 int bd_combining_class(int32_t code);
