@@ -1,4 +1,4 @@
-"""python -m text.speed ROWS.jsonl FOLDER... [--spans], with tests/ on PYTHONPATH: ours and the reference, one thread."""
+"""python -m text.speed ROWS.jsonl FOLDER... [--spans], with tests/ on PYTHONPATH: ours and the reference on a core."""
 
 import argparse
 import functools

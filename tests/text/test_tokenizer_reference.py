@@ -58,7 +58,7 @@ MODELS = [
     T5,
     FLAN_T5,
 ]
-SCALE = 10 if FULL_SWEEP else 1
+SCALE = 20 if FULL_SWEEP else 1
 
 
 def download(name):
@@ -85,7 +85,7 @@ def model_folder(name, spare):
 @pytest.mark.parametrize("name", MODELS)
 def test_model(tmp_path, name):
     folder = model_folder(name, tmp_path)
-    texts = random_texts(POOLS, 600 * SCALE)
+    texts = random_texts(POOLS, 300 * SCALE)
     assert_same(folder, FAULT_CASES + texts + (sample_data() if DATA.exists() else []), limits=(12,))
     assert_same_pairs(folder, ["tea", "pot", "", "", *texts[: 200 * SCALE]], 41)
     assert_same_decoding(folder, 1000 * SCALE)
@@ -212,7 +212,7 @@ def test_normalizer_flags(tmp_path, flags, lower):
 FAMILIES = {"bert": None, "roberta": folders.bpe_json(), "qwen3": folders.bpe_json(), "t5": folders.unigram_json()}
 
 
-@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("seed", range(6 * SCALE))
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_added_tokens(tmp_path, family, seed):
     """Small limits make small windows, so tokens and the spaces that they take straddle the windows' ends."""

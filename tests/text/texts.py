@@ -69,7 +69,7 @@ def sample_data():
         for article in json.loads((DATA / f"xquad/xquad.{language}.json").read_bytes())["data"]:
             for paragraph in article["paragraphs"]:
                 texts += [paragraph["context"], *(question["question"] for question in paragraph["qas"])]
-    return texts if FULL_SWEEP else texts[::37]
+    return texts if FULL_SWEEP else texts[::71]
 
 
 def swept_characters():
