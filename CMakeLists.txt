@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.24)
 project(bert_dist VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BD_CUDA "Build the CUDA module if a toolkit and NCCL are found" ON)

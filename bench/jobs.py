@@ -52,7 +52,8 @@ def time_slow_replica(passages: Path, folder: Path, model: str) -> None:
     slowed = time_job(job, 2, prefix=[sys.executable, __file__, "--as-rank"]).seconds
     ideal = even * 2 / (1 + 1 / SLOWDOWN)
     print(
-        f"two replicas: {even:.2f} s; one slowed {SLOWDOWN}x: {slowed:.2f} s, {slowed / ideal:.3f} of the ideal {ideal:.2f} s"
+        f"two replicas: {even:.2f} s; one slowed {SLOWDOWN}x: {slowed:.2f} s, "
+        f"{slowed / ideal:.3f} of the ideal {ideal:.2f} s"
     )
 
 

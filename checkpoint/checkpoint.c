@@ -62,7 +62,7 @@ static bd_status open_folder(bd_checkpoint *checkpoint, bool with_weights) {
   BD_CHECK(bd_tokenizer_open(description.tokenizer_folder, &checkpoint->tokenizer));
   if (description.lower_case) bd_tokenizer_force_lower_case(checkpoint->tokenizer);
   const int tokens = bd_tokenizer_size(checkpoint->tokenizer),
-            special = bd_tokenizer_special_count(checkpoint->tokenizer);
+            special = bd_special_count(bd_tokenizer_frame(checkpoint->tokenizer, false));
   if (tokens > checkpoint->config.vocabulary)
     return bd_fail(BD_ERR_MODEL, "%s: the tokenizer has ids up to %d, but vocab_size in config.json is %d",
                    description.tokenizer_folder, tokens - 1, checkpoint->config.vocabulary);

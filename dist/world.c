@@ -28,6 +28,8 @@ static void tune_open_mpi(void) {
   /* Looking for network fabrics takes 0.2 s, and a helper daemon for a lone rank 0.05 s more. */
   if (alone || one_host) setenv("OMPI_MCA_pml", "ob1", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  /* Lone ranks would all share one session folder, and remove it from under each other. */
+  if (alone) setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
   if (alone) setenv("OMPI_MCA_btl", "self", 0);
   /* Within a Slurm step, Open MPI would look for srun's PMI, and abort if it is not there. */
   if (alone) unsetenv("SLURM_STEP_ID");

@@ -19,9 +19,9 @@ static bd_status open_checkpoint(bd_model *model, const bd_session *session, boo
   const char *name;
   bd_status status = bd_arena_printf(&model->arena, &name, "%s", pinned);
   if (status == BD_OK && world->rank) status = bd_hub_resolve(&model->arena, name, with_weights, &resolved);
-  bd_watchdog_busy(true);
+  bd_watchdog_at_files(true);
   if (status == BD_OK) status = bd_checkpoint_open(resolved.source, with_weights, &model->checkpoint);
-  bd_watchdog_busy(false);
+  bd_watchdog_at_files(false);
   return bd_agree(world, status);
 }
 

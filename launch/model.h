@@ -60,5 +60,3 @@ int64_t bd_model_width(const bd_model *model);
 
 /* The most tokens that a row can have. */
 static inline int bd_longest_row(const bd_config *c) { return c->positions - c->first_position; }
-
-static inline int bd_special_count(const bd_frame *f) { return f->before.count + f->between.count + f->after.count; }

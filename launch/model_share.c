@@ -178,9 +178,9 @@ typedef struct {
 
 static bd_status read_and_hash(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out) {
   hashing_reader *reader = source;
-  bd_watchdog_busy(true);
+  bd_watchdog_at_files(true);
   const bd_status status = bd_checkpoint_read(reader->checkpoint, name, slice, dtype, out);
-  bd_watchdog_busy(false);
+  bd_watchdog_at_files(false);
   BD_CHECK(status);
   const bool whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1];
   if (out) *(whole ? &reader->hash.whole : &reader->hash.split) += hash_slice(name, slice, dtype, out);

@@ -226,8 +226,6 @@ const bd_frame *bd_tokenizer_frame(const bd_tokenizer *tokenizer, bool pair) {
   return &tokenizer->template.forms[pair].frame;
 }
 
-int bd_tokenizer_special_count(const bd_tokenizer *tokenizer) { return tokenizer->template.forms->count; }
-
 int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer) { return tokenizer->size; }
 
 int32_t bd_tokenizer_mask_id(const bd_tokenizer *tokenizer) { return tokenizer->mask_id; }

@@ -19,7 +19,7 @@ void bd_tokenizer_close(bd_tokenizer *tokenizer);
 void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer);
 
 /* Writes at most `limit` ids, special tokens included, and stops work once it knows that the text has more.
- * `limit` is at least bd_tokenizer_special_count. Text that is not UTF-8, anywhere, fails with BD_ERR_INPUT and a
+ * `limit` is at least the special tokens. Text that is not UTF-8, anywhere, fails with BD_ERR_INPUT and a
  * reason that gives the byte's offset. `scratch` is the calling thread's, and is reused between calls. */
 bd_status bd_tokenize(const bd_tokenizer *tokenizer, bd_text text, bd_buffer *scratch, int32_t *ids, int limit,
                       int *count, bool *truncated);
@@ -51,8 +51,7 @@ typedef struct {
 
 const bd_frame *bd_tokenizer_frame(const bd_tokenizer *tokenizer, bool pair);
 
-/* How many tokens the template adds around one text. */
-int bd_tokenizer_special_count(const bd_tokenizer *tokenizer);
+static inline int bd_special_count(const bd_frame *f) { return f->before.count + f->between.count + f->after.count; }
 
 /* One more than the largest id that bd_tokenize can give. */
 int32_t bd_tokenizer_size(const bd_tokenizer *tokenizer);

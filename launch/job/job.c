@@ -13,6 +13,7 @@
 #include "launch/console.h"
 #include "launch/job/report.h"
 #include "launch/job/station.h"
+#include "launch/tasks/tasks.h"
 
 enum { MOST_WORKERS = 16, TOKENIZE_BATCH_TOKENS = 32768, CHUNK_BYTES_PER_BATCH_TOKEN = 12 };
 
@@ -111,6 +112,7 @@ static bd_status load_model(bd_job *job, bd_session *session) {
     return bd_fail(BD_ERR_USAGE, "term weights are written as JSON lines or Parquet, with no --output-dtype");
   if (model->task == BD_EMBED && job->output.format != BD_JSONL && !model->embedding.sparse)
     job->output.width = bd_model_width(model);
+  BD_CHECK(bd_agree(&session->world, bd_example_record(&job->arena, model, &job->output.example)));
   BD_CHECK(bd_agree(&session->world, bd_job_identity(job, &job->output.identity)));
   BD_CHECK(bd_agree(&session->world, bd_hash_identity(job->output.identity, &job->output.identity_hash)));
   return bd_require_same(&session->world, job->output.identity_hash, "the model");
@@ -186,7 +188,7 @@ static bd_status open_stations(bd_job *job) {
 static void stop_other_stations(const bd_job *job) {
   bd_buffer message = {0};
   for (int station = 0; station < job->station_count; station++) {
-    bd_compose(&message, (bd_header){.kind = BD_STOP});
+    bd_compose_message(&message, (bd_header){.kind = BD_STOP});
     bd_call_station(job, station, BD_MAIN_CALLER, &message);
   }
   bd_buffer_free(&message);

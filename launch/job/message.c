@@ -4,7 +4,7 @@
 #include "launch/console.h"
 #include "launch/job/station.h"
 
-void bd_compose(bd_buffer *message, bd_header header) {
+void bd_compose_message(bd_buffer *message, bd_header header) {
   message->size = 0;
   message->failed = false;
   bd_buffer_append(message, &header, sizeof header);

@@ -42,7 +42,7 @@ static inline bd_text bd_body_of(const bd_buffer *message) {
 }
 
 /* Replaces the message. Ends the job if memory has run out, since then nobody can be told. */
-void bd_compose(bd_buffer *message, bd_header header);
+void bd_compose_message(bd_buffer *message, bd_header header);
 
 /* A rank's threads each have their own number. Its station, which claims files, is caller 0. */
 enum { BD_STATION_CALLER, BD_MAIN_CALLER, BD_NOTICE_CALLER, BD_FIRST_WORKER_CALLER };

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <sys/resource.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,8 +18,8 @@ enum { STATS_VERSION = 1 };
 void bd_report_to_rank_0(const bd_job *job) {
   if (!job->station || job->requests.rank == 0) return;
   bd_buffer message = {0};
-  bd_compose(&message,
-             (bd_header){BD_REPORT, .ticket.unit = job->requests.rank, .progress = bd_station_progress(job->station)});
+  bd_compose_message(&message, (bd_header){BD_REPORT, .ticket.unit = job->requests.rank,
+                                           .progress = bd_station_progress(job->station)});
   bd_call_station(job, 0, BD_MAIN_CALLER, &message);
   bd_buffer_free(&message);
 }
@@ -29,7 +29,7 @@ static const bd_job *forwarding_job;
 static void forward_notice(const char *line) {
   static pthread_mutex_t one_caller = PTHREAD_MUTEX_INITIALIZER;
   bd_buffer message = {0};
-  bd_compose(&message, (bd_header){.kind = BD_NOTICE});
+  bd_compose_message(&message, (bd_header){.kind = BD_NOTICE});
   bd_buffer_printf(&message, "%s", line);
   pthread_mutex_lock(&one_caller);
   bd_call_station(forwarding_job, 0, BD_NOTICE_CALLER, &message);
@@ -87,14 +87,22 @@ typedef struct {
   double seconds[BD_STAGES];
 } rank_stats;
 
+/* getrusage would count the process that started this one, too. */
+static size_t peak_resident_bytes(void) {
+  size_t kilobytes = 0;
+  FILE *file = fopen("/proc/self/status", "re");
+  for (char line[256]; file && fgets(line, sizeof line, file);)
+    if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtoull(line + 6, NULL, 10);
+  if (file) fclose(file);
+  return kilobytes << 10;
+}
+
 static rank_stats own_stats(const bd_job *job) {
   const bd_program *program = &job->model.program;
   rank_stats stats = {.weight_bytes = program->weight_bytes, .activation_bytes = program->activation_bytes};
   gethostname(stats.host, sizeof stats.host - 1);
   stats.read_bytes = job->station ? bd_station_read_bytes(job->station) : 0;
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  stats.peak_bytes = (size_t)usage.ru_maxrss << 10;
+  stats.peak_bytes = peak_resident_bytes();
   for (int stage = 0; stage < BD_STAGES; stage++) stats.seconds[stage] = 1e-9 * job->nanoseconds[stage];
   stats.seconds[BD_COMMUNICATE] = program->seconds[BD_OP_ALL_REDUCE] + program->seconds[BD_OP_ALL_GATHER];
   stats.seconds[BD_COMPUTE] -= stats.seconds[BD_COMMUNICATE];

@@ -109,7 +109,7 @@ static void accept_result(bd_station *station, bd_buffer *message) {
 
 /* Under `reading`. Leaves `current` NULL if there is no more, or if the unit was finished already. */
 static void take_next_unit(bd_station *station, bd_buffer *message) {
-  bd_compose(message, (bd_header){.kind = BD_CLAIM});
+  bd_compose_message(message, (bd_header){.kind = BD_CLAIM});
   bd_call_station(station->job, 0, BD_STATION_CALLER, message);
   const int64_t number = bd_header_of(message)->ticket.unit;
   station->no_more_units = number >= bd_unit_count(station->job) || station->rows_left <= 0;
@@ -135,7 +135,7 @@ static void take_next_unit(bd_station *station, bd_buffer *message) {
 static bool answer_from_current(bd_station *station, bd_buffer *message) {
   bd_unit *unit = station->current;
   if (!station->room) {
-    bd_compose(message, (bd_header){.kind = BD_LATER});
+    bd_compose_message(message, (bd_header){.kind = BD_LATER});
     return true;
   }
   int64_t rows;
@@ -184,7 +184,7 @@ void bd_station_answer(bd_station *station, bd_buffer *message) {
       break;
     default: station->stopped = true;
   }
-  bd_compose(message, answer);
+  bd_compose_message(message, answer);
 }
 
 bool bd_station_stopped(const bd_station *station) { return station->stopped || bd_job_asked_to_stop(); }

@@ -82,7 +82,7 @@ bd_status bd_unit_open(const bd_job *job, int64_t number, int64_t most_rows, bd_
 
 bd_status bd_unit_read(const bd_job *job, bd_unit *unit, int64_t most_rows, bd_buffer *message, int64_t *rows) {
   const int64_t left_in_part = job->output.part_rows - unit->next_row % job->output.part_rows;
-  bd_compose(message, (bd_header){.kind = BD_CHUNK});
+  bd_compose_message(message, (bd_header){.kind = BD_CHUNK});
   *rows = 0;
   if (most_rows <= 0) return BD_OK;
   bd_watchdog_at_files(reads_only_files(job));

@@ -51,11 +51,11 @@ static void process(worker *w, double *clock) {
   if (header.status == BD_OK) {
     if (job->model.task != BD_TOKENIZE) wait_for_compute(w);
     *clock = bd_now();
-    bd_compose(&w->result, header);
+    bd_compose_message(&w->result, header);
     header.status = bd_chunk_format(&w->chunk, &w->result);
   }
   if (header.status == BD_OK) return;
-  bd_compose(&w->result, header);
+  bd_compose_message(&w->result, header);
   bd_buffer_printf(&w->result, "%s", bd_error());
 }
 
@@ -65,10 +65,10 @@ static bool should_stop(const bd_job *job) {
 
 static void drain_station(worker *w, int station) {
   bd_job *job = w->crew->job;
-  bd_compose(&w->request, (bd_header){.kind = BD_JOIN});
+  bd_compose_message(&w->request, (bd_header){.kind = BD_JOIN});
   bd_call_station(job, station, w->caller, &w->request);
   for (double clock = bd_now(); !should_stop(job);) {
-    bd_compose(&w->request, (bd_header){.kind = BD_ASK});
+    bd_compose_message(&w->request, (bd_header){.kind = BD_ASK});
     bd_call_station(job, station, w->caller, &w->request);
     bd_job_spent(job, BD_READ, &clock);
     if (bd_header_of(&w->request)->kind == BD_NOTHING) return;

@@ -37,18 +37,6 @@ static bool has_main_file(const bd_sink *sink, int64_t part) {
   return sink->output->format != BD_PARQUET || sink->output->kind != BD_TO_FOLDER || bd_part(sink, part)->records;
 }
 
-/* A record with the job's own members, which fixes their columns' types. */
-static bd_status example_record(bd_arena *arena, const bd_output *output, const char **example) {
-  const bd_json *identity;
-  BD_CHECK(bd_json_parse(arena, (bd_text){output->identity, strlen(output->identity)}, &identity));
-  const char *task = bd_json_member(identity, "task")->string.data, *result = "";
-  if (strcmp(task, bd_command_name(BD_TOKENIZE)) == 0) result = ",\"input_ids\":[0]";
-  if (strcmp(task, bd_command_name(BD_FILL_MASK)) == 0)
-    result = ",\"masks\":[[{\"token\":\"\",\"token_id\":0,\"score\":0.5}]]";
-  const char *window = bd_json_member(identity, "stride") ? ",\"start\":0,\"end\":0" : "";
-  return bd_arena_printf(arena, example, "{\"row\":0%s%s}", window, result);
-}
-
 static bd_status keep_part_path(bd_arena *arena, const bd_sink *sink, int64_t part, const char *ending,
                                 const char **out) {
   bd_path path;
@@ -67,7 +55,7 @@ static bd_status write_parquet(const bd_sink *sink) {
   BD_TRY(BD_NEW(&arena, parts, bd_part_count(sink)));
   bd_parquet_table table = {
       .parts = parts, .vectors_offset = BD_NPY_HEADER_BYTES, .width = output->width, .dtype = output->dtype};
-  BD_TRY(example_record(&arena, output, &table.example));
+  table.example = output->example;
   for (int64_t i = 0; i < bd_part_count(sink); i++) {
     if (!has_main_file(sink, i)) continue;
     bd_parquet_part *part = &parts[table.part_count++];

@@ -20,6 +20,7 @@ typedef struct {
 
   /* A JSON object of scalars: all that changes results. Work is continued only by a job with the same one. */
   const char *identity;
+  const char *example; /* a record with the task's own members, which fixes their types in Parquet */
   uint64_t identity_hash;
 
   struct bd_file_id *inputs; /* see guard.h */

@@ -35,6 +35,9 @@ typedef struct {
 void bd_find_answer(const bd_outcome *window, bd_answer_span *best);
 void bd_format_answer(bd_buffer *line, bd_answer_span best, bd_text context);
 
+/* A record of this task in which every member shows its type. Embeddings are left out. */
+bd_status bd_example_record(bd_arena *arena, const bd_model *model, const char **out);
+
 void bd_append_floats(bd_buffer *line, const float *values, int64_t count);
 
 /* Turns logits into scores, in place. They lie `stride` apart. */

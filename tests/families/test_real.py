@@ -17,6 +17,7 @@ MODELS = {
     "google-bert/bert-base-multilingual-cased": "fill-mask",
     "FacebookAI/roberta-base": "fill-mask",
     "FacebookAI/xlm-roberta-base": "fill-mask",
+    "answerdotai/ModernBERT-base": "fill-mask",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "rerank",
     "dslim/bert-base-NER": "tag",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "classify",

@@ -325,6 +325,15 @@ def test_parquet_holds_what_json_lines_do(tmp_path, saved, task):
     assert in_fp32(pq.read_table(tmp_path / "out.parquet").to_pylist()) == in_fp32(run_task(task, folder, items))
 
 
+@pytest.mark.parametrize("task", ["classify", "rerank", "tag", "answer"])
+def test_parquet_types_do_not_depend_on_the_rows(tmp_path, saved, task):
+    folder = saved("bert", task)
+    run_task(task, folder, items_for(task, folder), "--output", tmp_path / "some.parquet")
+    (tmp_path / "empty.jsonl").touch()
+    run(task, "--model", folder, "--input", tmp_path / "empty.jsonl", "--output", tmp_path / "none.parquet")
+    assert pq.read_schema(tmp_path / "none.parquet") == pq.read_schema(tmp_path / "some.parquet")
+
+
 @pytest.mark.parametrize("family", ["modernbert", "qwen3", "t5"])
 def test_memory_grows_with_the_length(tmp_path, family):
     """One head's scores at 8,192 tokens would take 256 MB."""
@@ -333,7 +342,7 @@ def test_memory_grows_with_the_length(tmp_path, family):
     def rank_at(length):
         sizes = ["--max-length", length, "--max-batch-tokens", length]
         job = ["embed", "--model", tmp_path, "--device", "cpu", "--text", LONG * 25, *sizes]
-        run(*job, "--stats", tmp_path / "stats.json", ranks=1)  # with no launcher, the peak would start from ours
+        run(*job, "--stats", tmp_path / "stats.json")
         stats = json.loads((tmp_path / "stats.json").read_text())
         assert stats["tokens"] == length
         return stats["ranks"][0]

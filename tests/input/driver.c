@@ -124,8 +124,12 @@ int main(int argc, char **argv) {
     values[option] = optarg;
     if (option == TEXT) texts[text_count++] = optarg;
   }
-  const bd_input_options options = {values[FORMAT],     values[ENCODING], values[HEADER],
-                                    values[TEXT_FIELD], values[ID_FIELD], values[KEEP_FIELDS]};
+  const bd_input_options options = {.format = values[FORMAT],
+                                    .encoding = values[ENCODING],
+                                    .header = values[HEADER],
+                                    .text_field = values[TEXT_FIELD],
+                                    .id_field = values[ID_FIELD],
+                                    .keep_fields = values[KEEP_FIELDS]};
   bd_source *sources;
   bd_on_notice(print_notice);
   BD_TRY(bd_list_sources(&arena, (const char *const *)argv + optind, argc - optind, values[EXCLUDE], &sources, &count));
