@@ -3,6 +3,8 @@ add_subdirectory(input)
 
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+
 add_executable(bert_dist
   bench.c console.c doctor.c kernel_cases.c main.c model.c model_settings.c model_share.c options.c plan.c session.c
   job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
@@ -12,7 +14,7 @@ add_executable(bert_dist
   output/receipt.c output/sink.c output/workshop.c)
 target_compile_definitions(bert_dist PRIVATE BD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bert_dist PRIVATE
-  bd_input bd_parquet_loader bd_layers bd_checkpoint bd_cuda_loader PkgConfig::XXHASH Threads::Threads)
+  bd_input bd_parquet_loader bd_layers bd_checkpoint bd_cuda_loader PkgConfig::UTF8PROC PkgConfig::XXHASH Threads::Threads)
 # Linking every object makes a name that two folders define an error, not a silent choice.
 set_property(TARGET bert_dist PROPERTY LINK_LIBRARY_OVERRIDE
   "WHOLE_ARCHIVE,bd_base,bd_dist,bd_kernels,bd_placement,bd_text,bd_checkpoint,bd_layers,bd_input")

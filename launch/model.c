@@ -64,6 +64,14 @@ static bd_status require_head(const bd_model *model, const char *name, bool with
   bd_set_error("%s has no %s head; it can do", name, heads[needed]);
   for (bd_command task = 0; task < BD_JOB_COUNT; task++)
     if (can_do(model, task)) bd_set_error("%s%s %s", bd_error(), task ? "," : "", bd_command_name(task));
+  const bd_config *c = model->architecture.config;
+  const bool could_be_named = needed != BD_FILL_MASK && needed != BD_ANSWER && !can_do(model, BD_ANSWER) &&
+                              !c->classifies_sequences && !c->classifies_tokens;
+  if (could_be_named && with_weights && has_weight(model, model->architecture.classifier.out))
+    bd_set_error(
+        "%s. It does have a classifier, but \"architectures\" in config.json has to say which kind, by ending in "
+        "ForSequenceClassification or ForTokenClassification",
+        bd_error());
   return BD_ERR_MODEL;
 }
 

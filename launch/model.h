@@ -43,6 +43,9 @@ bd_status bd_model_open(bd_model *model, const bd_session *session, bd_command t
 /* Local, and a part of opening. Applies the options to the checkpoint's settings. */
 bd_status bd_model_configure(bd_model *model, const bd_options *options);
 
+/* Fails unless the model's length and token types suit a single text, or a pair. */
+bd_status bd_model_check_frame(const bd_model *model, bool pair);
+
 /* Collective. Chooses a dtype and a mesh of `ranks`, and compiles this rank's share, for batches of `batch_tokens` or,
  * if that is 0, of a size that suits the device. */
 bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t batch_tokens);

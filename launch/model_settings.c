@@ -6,15 +6,21 @@
 
 enum { DEFAULT_TOP_K = 5, ANSWER_WINDOW_TOKENS = 384 };
 
+bd_status bd_model_check_frame(const bd_model *model, bool pair) {
+  const bd_frame *frame = bd_tokenizer_frame(model->checkpoint->tokenizer, pair);
+  const int types = model->checkpoint->config.token_types;
+  if (model->architecture.types && bd_max(frame->first_type, pair ? frame->second_type : 0) >= types)
+    return bd_fail(BD_ERR_MODEL, "the tokenizer gives a token type that the model's table of %d lacks", types);
+  if (model->max_length > bd_special_count(frame) + pair) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "a length of %d leaves no room beside the %d special tokens", model->max_length,
+                 bd_special_count(frame));
+}
+
 static bd_status choose_length(bd_model *model, const bd_options *options) {
   const bd_checkpoint *checkpoint = model->checkpoint;
   const char *option = options->window ? "--window" : "--max-length";
   const int64_t wanted = options->window ? options->window : options->max_length;
-  const bd_frame *frame = bd_tokenizer_frame(checkpoint->tokenizer, bd_reads_pairs(options));
-  const int special = bd_special_count(frame), longest = bd_longest_row(&checkpoint->config);
-  if (model->architecture.types && bd_max(frame->first_type, frame->second_type) >= checkpoint->config.token_types)
-    return bd_fail(BD_ERR_MODEL, "the tokenizer gives a token type that the model's table of %d lacks",
-                   checkpoint->config.token_types);
+  const int longest = bd_longest_row(&checkpoint->config);
   if (options->window && options->max_length) return bd_fail(BD_ERR_USAGE, "give --window or --max-length, not both");
   if (options->stride && !options->window && model->task != BD_ANSWER)
     return bd_fail(BD_ERR_USAGE, "--stride needs --window");
@@ -25,10 +31,7 @@ static bd_status choose_length(bd_model *model, const bd_options *options) {
   if (model->stride > model->max_length) return bd_fail(BD_ERR_USAGE, "a --stride above --window would leave text out");
   if (wanted > longest && model->task != BD_TOKENIZE)
     return bd_fail(BD_ERR_USAGE, "%s %" PRId64 " is more than the model's %d positions", option, wanted, longest);
-  if (model->max_length <= special)
-    return bd_fail(BD_ERR_USAGE, "%s %d leaves no room beside the %d special tokens", option, model->max_length,
-                   special);
-  return BD_OK;
+  return bd_model_check_frame(model, bd_reads_pairs(options));
 }
 
 static bd_status find_prompt(const bd_embedding_config *e, const bd_options *options, const char **prompt) {
@@ -112,6 +115,12 @@ static bd_status choose_scoring(bd_model *model, const char *activation) {
   if (bd_chose(activation, "softmax")) model->scoring = BD_SOFTMAX;
   if (bd_chose(activation, "sigmoid")) model->scoring = BD_SIGMOID;
   if (bd_chose(activation, "none")) model->scoring = BD_RAW;
+  for (int i = 0; i < c->labels; i++)
+    for (int j = 0; j < i; j++)
+      if (strcmp(c->label_names[i], c->label_names[j]) == 0)
+        return bd_fail(BD_ERR_MODEL,
+                       "labels %d and %d of id2label are both \"%s\", so their scores cannot be told apart", j, i,
+                       c->label_names[i]);
   if (model->scoring != BD_SOFTMAX || c->labels != 1) return BD_OK;
   return bd_fail(BD_ERR_USAGE, "a softmax over the model's one label would always give 1");
 }

@@ -9,7 +9,7 @@
 
 enum {
   GPU_BATCH_TOKENS = 32768,
-  WIDE_RESULT_BATCH_TOKENS = 4096,
+  WIDE_RESULT_BATCH_TOKENS = 2048,
   TOKENS_PER_THREAD = 512,
   FEWEST_CPU_TOKENS = 1024,
   MOST_CPU_TOKENS = 16384
@@ -134,9 +134,11 @@ static void suit_dtype(const bd_model *model, bd_session *session) {
 
 bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t batch_tokens) {
   suit_dtype(model, session);
-  const int64_t gpu_tokens = model->per_token || model->embedding.sparse ? WIDE_RESULT_BATCH_TOKENS : GPU_BATCH_TOKENS;
+  const int64_t most_tokens = model->per_token || model->embedding.sparse ? WIDE_RESULT_BATCH_TOKENS : GPU_BATCH_TOKENS;
   const int64_t cpu_tokens = bd_min(bd_max(session->threads * TOKENS_PER_THREAD, FEWEST_CPU_TOKENS), MOST_CPU_TOKENS);
-  model->batch_tokens = batch_tokens ? batch_tokens : session->backend->device->is_host ? cpu_tokens : gpu_tokens;
+  model->batch_tokens = batch_tokens                        ? batch_tokens
+                        : session->backend->device->is_host ? bd_min(cpu_tokens, most_tokens)
+                                                            : most_tokens;
   bd_broadcast(&session->world, 0, &model->batch_tokens, sizeof model->batch_tokens);
 
   const int tp = session->options.tp;

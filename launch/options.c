@@ -194,6 +194,8 @@ bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *o
   }
   while (*words) BD_CHECK(parse_option(&words, out));
   out->input.needs_pair = out->command == BD_RERANK || out->command == BD_ANSWER;
+  out->input.takes_pair = out->command == BD_CLASSIFY;
+  if (out->texts.count && out->input.pair_field) return bd_fail(BD_ERR_USAGE, "--text takes --pair, not --pair-field");
   while (out->texts.count && out->texts.count < out->pairs.count &&
          out->texts.items[0] == out->texts.items[out->texts.count - 1])
     out->texts.items[out->texts.count++] = out->texts.items[0];

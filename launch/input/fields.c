@@ -17,9 +17,9 @@ static const char *const usual_pair_names[][2] = {
     {"question", "context"}, {"query", "document"}, {"query", "passage"}, {"query", "text"},
     {"question", "passage"}, {"text", "text_pair"}, {"text", "pair"},     {"sentence1", "sentence2"}};
 
-static const char *const output_keys[] = {"row",   "id",     "embedding", "masks",    "input_ids", "start",
-                                          "end",   "error",  "token_id",  "indices",  "values",    "label",
-                                          "score", "scores", "logits",    "entities", "answer"};
+static const char *const output_keys[] = {"row",   "id",    "embedding",      "masks",    "input_ids", "start",
+                                          "end",   "error", "token_type_ids", "token_id", "indices",   "values",
+                                          "label", "score", "scores",         "logits",   "entities",  "answer"};
 
 static bool is_separator(char byte) { return bd_is_space(byte) || byte == '_' || byte == '-'; }
 
@@ -64,7 +64,7 @@ bool bd_is_expected_name(const bd_input_options *options, bd_text name) {
   bd_text kept;
   for (const char *list = options->keep_fields; take_name(&list, &kept);)
     if (is_like(name, kept)) return true;
-  for (size_t i = 0; options->needs_pair && i < BD_COUNT(usual_pair_names); i++)
+  for (size_t i = 0; (options->needs_pair || options->takes_pair) && i < BD_COUNT(usual_pair_names); i++)
     if (is_like(name, bd_text_of(usual_pair_names[i][0])) || is_like(name, bd_text_of(usual_pair_names[i][1])))
       return true;
   return is_usual_text_name(name);
@@ -131,7 +131,7 @@ static bd_status find_text(const char *path, bd_seen_fields seen, int id, bd_row
 }
 
 /* Names whichever of the two texts the options leave open. */
-static bd_status name_pair(const char *path, bd_seen_fields seen, const char **text, const char **pair) {
+static bd_status name_pair(const char *path, bd_seen_fields seen, bool needed, const char **text, const char **pair) {
   if (*text && *pair) return BD_OK;
   int found = ABSENT;
   for (int i = 0; i < (int)BD_COUNT(usual_pair_names); i++) {
@@ -143,7 +143,7 @@ static bd_status name_pair(const char *path, bd_seen_fields seen, const char **t
   if (found >= 0 && !*text) *text = usual_pair_names[found][0];
   if (found >= 0 && !*pair) *pair = usual_pair_names[found][1];
   const bool is_tokenised = find(seen, bd_token_fields[BD_INPUT_IDS]) >= 0;
-  if (*pair || !seen.count || (found == ABSENT && is_tokenised)) return BD_OK;
+  if (*pair || !seen.count || (found == ABSENT && (is_tokenised || !needed))) return BD_OK;
   bd_set_error("%s: cannot tell which two fields are the pair; give --text-field and --pair-field", path);
   return bd_list_fields(seen);
 }
@@ -179,7 +179,9 @@ bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_opt
   const char *text_name = options->text_field, *pair_name = options->pair_field;
   bd_used_field *pair = &layout->fields[BD_PAIR_FIELD];
   *pair = (bd_used_field){"", "", ABSENT};
-  if (options->needs_pair || pair_name) BD_CHECK(name_pair(path, seen, &text_name, &pair_name));
+  const bool needs_pair = options->needs_pair || pair_name;
+  if (needs_pair || (options->takes_pair && !text_name))
+    BD_CHECK(name_pair(path, seen, needs_pair, &text_name, &pair_name));
   if (pair_name) BD_CHECK(use_named(path, seen, "--pair-field", pair_name, "", pair));
   BD_CHECK(text_name ? use_named(path, seen, "--text-field", text_name, "", text)
                      : find_text(path, seen, id->column, layout));

@@ -15,6 +15,7 @@ typedef struct {
   const char *id_field;    /* --id-field */
   const char *keep_fields; /* --keep-fields, with commas between them */
   bool needs_pair;         /* rows have a second text even without --pair-field */
+  bool takes_pair;         /* they have one if the fields have a pair's usual names */
 } bd_input_options;
 
 typedef struct {

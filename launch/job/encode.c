@@ -68,16 +68,21 @@ static bd_status check_cut_text_for_masks(bd_chunk *chunk, bd_text text, int kep
   return require_all_masks(model, all, count, kept_masks);
 }
 
+bd_status bd_prompted_text(bd_chunk *chunk, bd_text text, bd_text *out) {
+  const bd_text prompt = chunk->job->model.prompt;
+  *out = text;
+  if (!prompt.size) return BD_OK;
+  chunk->text.size = 0;
+  bd_buffer_append(&chunk->text, prompt.data, prompt.size);
+  bd_buffer_append(&chunk->text, text.data, text.size);
+  *out = (bd_text){chunk->text.data, chunk->text.size};
+  return bd_buffer_status(&chunk->text);
+}
+
 static bd_status encode_text(bd_chunk *chunk, int64_t row) {
   const bd_model *model = &chunk->job->model;
-  bd_text text = chunk->rows[row].text;
-  if (model->prompt.size) {
-    chunk->text.size = 0;
-    bd_buffer_append(&chunk->text, model->prompt.data, model->prompt.size);
-    bd_buffer_append(&chunk->text, text.data, text.size);
-    BD_CHECK(bd_buffer_status(&chunk->text));
-    text = (bd_text){chunk->text.data, chunk->text.size};
-  }
+  bd_text text;
+  BD_CHECK(bd_prompted_text(chunk, chunk->rows[row].text, &text));
   bd_draft d;
   int count;
   bool truncated;
@@ -86,6 +91,7 @@ static bd_status encode_text(bd_chunk *chunk, int64_t row) {
   const bd_text pair = chunk->rows[row].pair;
   if (!pair.data && model->task == BD_RERANK) return bd_fail(BD_ERR_INPUT, "the row has no second text");
   if (pair.data) {
+    BD_CHECK(bd_model_check_frame(model, true));
     BD_CHECK(bd_tokenize_pair(tokenizer, text, pair, &chunk->scratch, d.ids, d.types, model->max_length, &count,
                               &truncated));
   } else {
@@ -116,6 +122,10 @@ static bd_status encode_ids(bd_chunk *chunk, int64_t index) {
   const bd_row *row = &chunk->rows[index];
   if (model->prompt.size) return bd_fail(BD_ERR_USAGE, "a prompt cannot be put before input_ids; give --prompt ''");
   if (model->stride || needs_places(model)) return bd_fail(BD_ERR_USAGE, "character offsets need text, not input_ids");
+  const bool needs_types =
+      model->task == BD_RERANK && bd_tokenizer_frame(model->checkpoint->tokenizer, true)->second_type;
+  if (needs_types && !row->types)
+    return bd_fail(BD_ERR_INPUT, "this model needs token_type_ids to tell a pair's two texts apart");
   const int count = bd_min(row->id_count, model->max_length);
   bd_draft d;
   BD_CHECK(bd_draft_start(chunk, &d));

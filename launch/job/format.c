@@ -29,6 +29,7 @@ static bd_status take_outcome(cursor *c, bd_outcome *out) {
   const bd_chunk *chunk = c->chunk;
   const bd_model *model = &c->job->model;
   *out = (bd_outcome){.ids = (const int32_t *)chunk->ids.data + c->offset[0], .length = c->offset[1] - c->offset[0]};
+  out->types = (const int32_t *)chunk->types.data + c->offset[0];
   if (chunk->places.size) out->places = (const bd_span *)chunk->places.data + c->offset[0];
   const int masks = c->piece++->masks;
   c->offset++;
@@ -112,11 +113,13 @@ static bd_status format_vectors(cursor *c) {
 /* One record for all windows of the row. */
 static bd_status format_answer(cursor *c) {
   const bd_piece *first = c->piece;
-  bd_answer_span best = {0};
-  for (bd_outcome window; c->piece < c->end && c->piece->row == first->row; bd_find_answer(&window, &best))
+  bd_buffer *candidates = &c->chunk->text;
+  candidates->size = 0;
+  for (bd_outcome window; c->piece < c->end && c->piece->row == first->row; bd_find_answers(&window, candidates))
     BD_CHECK(take_outcome(c, &window));
+  BD_CHECK(bd_buffer_status(candidates));
   open_line(c, c->lines, first);
-  bd_format_answer(c->lines, best, c->chunk->rows[first->row].pair);
+  bd_format_answer(c->lines, candidates, c->chunk->rows[first->row].pair);
   return close_record(c, NULL);
 }
 

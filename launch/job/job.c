@@ -109,7 +109,7 @@ static bd_status load_model(bd_job *job, bd_session *session) {
     BD_CHECK(bd_model_load(model, session));
   }
   if (model->embedding.sparse && (job->output.format == BD_NPY || job->output.dtype != BD_F32))
-    return bd_fail(BD_ERR_USAGE, "term weights are written as JSON lines or Parquet, with no --output-dtype");
+    return bd_fail(BD_ERR_USAGE, "term weights are written in fp32, as JSON lines or Parquet");
   if (model->task == BD_EMBED && job->output.format != BD_JSONL && !model->embedding.sparse)
     job->output.width = bd_model_width(model);
   BD_CHECK(bd_agree(&session->world, bd_example_record(&job->arena, model, &job->output.example)));

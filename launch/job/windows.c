@@ -1,7 +1,7 @@
 /* Sequences that know where their tokens came from: a long text's windows, each within the same frame. */
 #include "launch/job/sequence.h"
 
-enum { MOST_WINDOWS = 65536, ANSWER_OVERLAP_TOKENS = 128 };
+enum { MOST_WINDOWS = 65536, MOST_ROW_VALUES = 1 << 26, ANSWER_OVERLAP_TOKENS = 128 };
 
 typedef struct {
   const bd_draft *draft;
@@ -43,39 +43,63 @@ static bd_status add_window(bd_chunk *chunk, int64_t row, const parts *p, bd_ran
   return bd_draft_commit(chunk, piece, &draft, b.count);
 }
 
+static int64_t span_count(const bd_chunk *chunk) { return (int64_t)(chunk->spans.size / sizeof(bd_span)); }
+
+/* A prompt is tokenised with its text, since its last space may belong to the text's first token.
+ * Gives how many tokens are the prompt's alone, and makes the others' offsets count within the text. */
+static int64_t split_off_prompt(bd_chunk *chunk) {
+  const bd_text prompt = chunk->job->model.prompt;
+  bd_span *spans = (bd_span *)chunk->spans.data;
+  int32_t characters = 0;
+  int64_t own = 0;
+  for (size_t i = 0; i < prompt.size; i++) characters += (prompt.data[i] & 0xc0) != 0x80;
+  while (characters && own < span_count(chunk) && spans[own].end <= characters) own++;
+  for (int64_t i = own; i < span_count(chunk); i++) {
+    spans[i].start = bd_max(spans[i].start - characters, 0);
+    spans[i].end -= characters;
+  }
+  return own;
+}
+
 static bd_status find_parts(bd_chunk *chunk, const bd_row *row, parts *p) {
   const bd_model *model = &chunk->job->model;
   const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
   const bool is_pair = model->task == BD_ANSWER;
-  /* A prompt's last space belongs to the word after it, which differs from window to window. */
-  bd_text lead = is_pair ? row->text : model->prompt;
-  while (!is_pair && lead.size && lead.data[lead.size - 1] == ' ') lead.size--;
+  if (is_pair && !row->pair.data) return bd_fail(BD_ERR_INPUT, "the row has no context");
+  bd_text first;
   chunk->spans.size = 0;
-  if (lead.size) BD_CHECK(bd_tokenize_spans(tokenizer, lead, &chunk->scratch, &chunk->spans));
-  p->lead_count = (int64_t)(chunk->spans.size / sizeof(bd_span));
-  BD_CHECK(bd_tokenize_spans(tokenizer, is_pair ? row->pair : row->text, &chunk->scratch, &chunk->spans));
-  p->text_count = (int64_t)(chunk->spans.size / sizeof(bd_span)) - p->lead_count;
+  BD_CHECK(bd_prompted_text(chunk, row->text, &first));
+  BD_CHECK(bd_tokenize_spans(tokenizer, first, &chunk->scratch, &chunk->spans));
+  p->lead_count = is_pair ? span_count(chunk) : split_off_prompt(chunk);
+  if (is_pair) BD_CHECK(bd_tokenize_spans(tokenizer, row->pair, &chunk->scratch, &chunk->spans));
   if (!bd_buffer_reserve(&chunk->spans, 0)) return bd_fail(BD_ERR_MEMORY, "out of memory for tokens");
   p->lead = (const bd_span *)chunk->spans.data;
   p->text = p->lead + p->lead_count;
+  p->text_count = span_count(chunk) - p->lead_count;
   p->frame = bd_tokenizer_frame(tokenizer, is_pair);
   p->text_type = is_pair ? p->frame->second_type : p->frame->first_type;
   return BD_OK;
 }
 
+/* A row's results are all held at once. */
+static int64_t most_windows(const bd_model *model) {
+  const bd_dim *shape = bd_info(&model->graph, model->graph.results[0])->shape;
+  const int64_t values = shape[1].size * (shape[0].symbol == BD_TOKENS ? model->max_length : 1);
+  return bd_max(bd_min(MOST_WINDOWS, MOST_ROW_VALUES / values), 1);
+}
+
 bd_status bd_encode_windows(bd_chunk *chunk, int64_t row) {
   const bd_model *model = &chunk->job->model;
   parts p;
-  if (model->task == BD_ANSWER && !chunk->rows[row].pair.data) return bd_fail(BD_ERR_INPUT, "the row has no context");
   BD_CHECK(find_parts(chunk, &chunk->rows[row], &p));
   const int64_t space = model->max_length - bd_special_count(p.frame);
   const int64_t most_lead = model->task == BD_ANSWER ? space / 2 : space - 1;
   const int64_t room = space - bd_min(p.lead_count, most_lead);
   int64_t stride = bd_min(model->stride, room);
   if (model->task == BD_ANSWER && !stride) stride = room - bd_min(ANSWER_OVERLAP_TOKENS, room / 2);
-  if (stride && p.text_count - room > (MOST_WINDOWS - 1) * stride)
+  if (stride && p.text_count - room > (most_windows(model) - 1) * stride)
     return bd_fail(BD_ERR_INPUT, "the text has more than the limit of %d windows; split it, or use a larger --stride",
-                   MOST_WINDOWS);
+                   (int)most_windows(model));
   chunk->counts.truncated += p.lead_count > most_lead || (!stride && p.text_count > room);
   p.lead_count = space - room;
   for (bd_range window = {0};; window.begin += stride) {

@@ -6,7 +6,7 @@
 
 /* One sequence, and the model's results for it. */
 typedef struct {
-  const int32_t *ids;
+  const int32_t *ids, *types;
   const bd_span *places; /* of each token, if the task needs them; `word` is negative outside the text */
   int length;
   float *values;         /* [rows, width], all finite: one row, or one for each token or mask */
@@ -26,14 +26,9 @@ void bd_format_labels(bd_buffer *line, const bd_model *model, const bd_outcome *
 void bd_format_relevance(bd_buffer *line, const bd_model *model, const bd_outcome *outcome);
 void bd_format_entities(bd_buffer *line, const bd_model *model, const bd_outcome *outcome, bd_text text);
 
-typedef struct {
-  float score;
-  int32_t start, end;
-} bd_answer_span;
-
-/* Replaces `best` if this window of the context has a better answer. Overwrites the logits. */
-void bd_find_answer(const bd_outcome *window, bd_answer_span *best);
-void bd_format_answer(bd_buffer *line, bd_answer_span best, bd_text context);
+/* Adds this window's best spans to `candidates`. Overwrites the logits. */
+void bd_find_answers(const bd_outcome *window, bd_buffer *candidates);
+void bd_format_answer(bd_buffer *line, bd_buffer *candidates, bd_text context);
 
 /* A record of this task in which every member shows its type. Embeddings are left out. */
 bd_status bd_example_record(bd_arena *arena, const bd_model *model, const char **out);

@@ -1,9 +1,10 @@
-"""Question answering by the rules of transformers 4's pipeline, which transformers 5 no longer has."""
+"""Question answering by the rules of transformers 4.57's pipeline, which transformers 5 no longer has."""
 
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 LONGEST_ANSWER = 15
+CANDIDATES = 12
 
 
 class Answerer:
@@ -14,8 +15,12 @@ class Answerer:
 
     def __call__(self, question, context):
         pair = self.tokenizer(question, context, return_tensors="pt", verbose=False)
-        score, start, end = max((self.best_span(pair, *each) for each in self.windows(pair)), key=lambda span: span[0])
-        return {"answer": context[start:end], "start": start, "end": end, "score": score}
+        merged = {}
+        for window in self.windows(pair):
+            for score, start, end in self.best_spans(pair, *window):
+                first = {"answer": context[start:end], "start": start, "end": end, "score": 0}
+                merged.setdefault(first["answer"].lower(), first)["score"] += score
+        return max(merged.values(), key=lambda answer: answer["score"])
 
     def windows(self, pair):
         """The tokens of each window, and which of them are context.
@@ -29,7 +34,7 @@ class Answerer:
             yield tokens, is_context[tokens]
 
     @torch.inference_mode()
-    def best_span(self, pair, tokens, is_context):
+    def best_spans(self, pair, tokens, is_context):
         output = self.model(**{name: values[:, tokens] for name, values in pair.items()})
         # The first token takes part in the softmax, but is never the answer.
         ignored = ~is_context & (tokens > 0)
@@ -39,8 +44,9 @@ class Answerer:
         )
         scores = starts.outer(ends).triu().tril(LONGEST_ANSWER - 1)
         words, offsets = pair.word_ids(), pair.encodings[0].offsets
-        first, last = (
-            [offsets[token] for token in tokens[is_context].tolist() if words[token] == words[tokens[chosen]]]
-            for chosen in divmod(int(scores.argmax()), len(tokens))
-        )
-        return float(scores.max()), first[0][0], last[-1][1]
+        context = tokens[is_context].tolist()
+        for score, index in zip(*scores.flatten().topk(CANDIDATES), strict=True):
+            chosen_words = [words[tokens[chosen]] for chosen in divmod(int(index), len(tokens))]
+            first, last = ([offsets[token] for token in context if words[token] == word] for word in chosen_words)
+            if score > 0:
+                yield float(score), first[0][0], last[-1][1]

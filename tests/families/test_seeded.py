@@ -362,3 +362,41 @@ def test_every_token_of_8192(tmp_path, family):
         output = ["--pooling", "none", "--output", tmp_path / "out.npy", "--overwrite"]
         run_task("embed", tmp_path, [LONG * 25], *options, *output)
         check_vectors(np.load(tmp_path / "out.npy"), want, bounds)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "t5", "qwen3"])
+@pytest.mark.parametrize("prompt", ["query: ", "Query:", "un"])
+def test_one_window_is_the_whole_text(saved, family, prompt):
+    job = ["embed", "--model", saved(family, "embed"), *FP32, "--prompt", prompt, *texts("the inn", "é a")]
+    whole, windows = rows(*job), rows(*job, "--window", 64)
+    assert [row["embedding"] for row in windows] == [row["embedding"] for row in whole]
+    assert [(row["start"], row["end"]) for row in windows] == [(0, 7), (0, 3)]
+
+
+def test_tokenized_pairs_keep_their_scores(saved):
+    model, pair = ["--model", saved("bert", "rerank")], ["--text", "tea", "--pair", "pot"]
+    (tokenized,) = rows("tokenize", *model, *pair)
+    assert rows("rerank", *model, "--input", "-", input=json.dumps(tokenized)) == rows("rerank", *model, *pair)
+    del tokenized["token_type_ids"]
+    assert "needs token_type_ids" in refusal("rerank", *model, "--input", "-", input=json.dumps(tokenized))
+
+
+def test_classify_finds_a_pair(saved):
+    job, row = ["classify", "--model", saved("bert", "classify")], json.dumps({"text": "tea", "text_pair": "pot"})
+    assert rows(*job, "--input", "-", input=row) == rows(*job, "--text", "tea", "--pair", "pot")
+    assert rows(*job, "--input", "-", "--text-field", "text", input=row) == rows(*job, "--text", "tea")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"architectures": None}, "has to say which kind"), ({"id2label": {0: "x", 1: "x", 2: "y"}}, 'are both "x"')],
+)
+def test_a_classifier_that_its_config_obscures(tmp_path, change, words):
+    save_model(tmp_path, "bert", "classify")
+    (tmp_path / "config.json").write_text(json.dumps(json.loads((tmp_path / "config.json").read_text()) | change))
+    assert words in refusal("classify", "--model", tmp_path, "--text", "a")
+
+
+def test_a_row_with_too_many_wide_results():
+    job = ["embed", "--model", "random:tiny", "--sparse", "--window", 8, "--stride", 1, "--input", "-"]
+    assert "limit of 2198 windows" in refusal(*job, input="a " * 3000)

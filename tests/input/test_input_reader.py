@@ -126,9 +126,9 @@ def test_chunks_do_not_depend_on_how_reads_return(tmp_path, name, encoding):
 
 HASHES = {
     "text": ("a.txt", "a\n\nb", "8889051f2b91c02e"),
-    "JSON": ("a.jsonl", '{"id":1,"text":"a"}', "4e90f29c02f5d25c"),
-    "table": ("a.csv", 'id,text\n1,"a"', "9929980fab331205"),
-    "table with another header": ("a.csv", 'text,id\n1,"a"', "f061c06f15e149d0"),
+    "JSON": ("a.jsonl", '{"id":1,"text":"a"}', "6f1bf1accdee7e0e"),
+    "table": ("a.csv", 'id,text\n1,"a"', "3a4f290967114724"),
+    "table with another header": ("a.csv", 'text,id\n1,"a"', "ac327b3d07744f56"),
 }
 
 

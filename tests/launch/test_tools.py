@@ -51,7 +51,8 @@ def test_plan_shows_placements_collectives_and_fused_steps():
     assert re.search(r"23\.4 MB +\(B, S0\) +fp32 \[30522, 768\] +embeddings.word_embeddings.weight", plan)
     assert re.search(r"\(B, B\) +fp32 \[512, 768\] +embeddings.position_embeddings.weight", plan)
     assert len(re.findall(r"linear +\(S0, P\)", plan)) == 24
-    assert plan.count(f"all-reduce, {1000 * 768 * 4} bytes") == 25
+    assert plan.count(f"all-reduce, {1000 * 768 * 4} bytes") == 23
+    assert plan.count(f"all-reduce, {512 * 768 * 4} bytes") == 2  # the last layer's, on masked rows alone
     assert plan.count("bias + add + layer-norm") == 24
     assert plan.count("all-gather") == plan.count("linear + bias + top-k") == 1
 
