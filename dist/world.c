@@ -77,6 +77,7 @@ static volatile sig_atomic_t pending_exit_code;
 
 static void exit_now(int signal_number) {
   (void)signal_number;
+  poll(NULL, 0, 100); /* mpirun is still writing to its ranks, and warns if one has gone. */
   _Exit(pending_exit_code);
 }
 

@@ -10,14 +10,14 @@ const char *bd_op_name(bd_op op) {
       [BD_OP_LAYER_NORM] = "layer-norm",
       [BD_OP_LINEAR] = "linear",
       [BD_OP_GATE] = "gate",
-[BD_OP_ROTARY] = "rotary",
-[BD_OP_ATTENTION] = "attention",
+      [BD_OP_ROTARY] = "rotary",
+      [BD_OP_ATTENTION] = "attention",
       [BD_OP_POOL] = "pool",
       [BD_OP_NORMALIZE] = "normalize",
       [BD_OP_TOP_K] = "top-k",
       [BD_OP_MERGE_TOP_K] = "merge-top-k",
       [BD_OP_TERM_WEIGHTS] = "term-weights",
-[BD_OP_ALL_REDUCE] = "all-reduce",
+      [BD_OP_ALL_REDUCE] = "all-reduce",
       [BD_OP_ALL_GATHER] = "all-gather",
   };
   return names[op];

@@ -47,7 +47,8 @@ def refusal(*arguments, code=1, **settings):
     """The one line with which the command fails."""
     result = attempt(*arguments, **settings)
     assert result.returncode == code, f"{result.args} gave {result.returncode}\n{result.stderr}"
-    lines = result.stderr.splitlines()
+    # mpirun's event library now and then adds a warning of its own as it ends the ranks.
+    lines = [line for line in result.stderr.splitlines() if not line.startswith("[warn] Epoll")]
     assert len(lines) == 1, result.stderr
     assert lines[0].startswith("bert_dist: ")
     return lines[0]
