@@ -50,10 +50,10 @@ enum { BD_STATION_CALLER, BD_MAIN_CALLER, BD_NOTICE_CALLER, BD_FIRST_WORKER_CALL
 /* Sends `message` to a station, and replaces it with the answer. */
 void bd_call_station(const bd_job *job, int station, int caller, bd_buffer *message);
 
-/* Answers other ranks' calls to this rank's station, on a thread, until `*stop` is set. */
 typedef struct {
   const bd_job *job;
   atomic_bool stop;
 } bd_server;
 
-void *bd_serve(void *server);
+/* A thread that answers other ranks' calls to this rank's station, until its bd_server has `stop` set. */
+void *bd_serve(void *argument);

@@ -59,7 +59,6 @@ FAULT_CASES = [
 
 
 def sample_data():
-    """All of it in a full sweep, and otherwise a part of each file."""
     paths = [DATA / "passages/wikitext2.jsonl", *sorted(DATA.glob("tokenizer-vectors/*.jsonl"))]
     texts = [json.loads(line)["text"] for path in paths for line in path.read_bytes().splitlines()]
     texts += [path.read_text(encoding="utf-8") for path in sorted(DATA.glob("csv-spectrum/*/*"))]
@@ -69,7 +68,7 @@ def sample_data():
         for article in json.loads((DATA / f"xquad/xquad.{language}.json").read_bytes())["data"]:
             for paragraph in article["paragraphs"]:
                 texts += [paragraph["context"], *(question["question"] for question in paragraph["qas"])]
-    return texts if FULL_SWEEP else texts[::71]
+    return texts
 
 
 def swept_characters():
