@@ -55,15 +55,18 @@ def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden
 
 @pytest.mark.parametrize("tp", [1, 2])
 def test_a_cut_link_ends_the_job_and_loses_nothing(tmp_path, hosts, tp):
-    source, output = write_rows(tmp_path / "in.jsonl", mixed(6000)), tmp_path / "out.npy"
+    # If the second host has no chunk in hand at the cut, the first works on alone. The last row keeps it from finishing.
+    records = mixed(12000)
+    source, output = write_rows(tmp_path / "in.jsonl", [*records, {"text": None}]), tmp_path / "out.npy"
     arguments = [*EMBED, *SMALL_CHUNKS, "--tp", tp, "--input", source, "--output", output, "--timeout", 3]
     with launch(hosts, 1, *arguments) as job:
-        wait_until(lambda: journalled_rows(output) > 1000)  # By then the second host has chunks in hand.
+        wait_until(lambda: journalled_rows(output) > 1000)
         hosts.set_link("down")
         code, errors = job.finish()
     assert code != 0
     assert f"rank 1 on {hosts.names[1]} has been silent" in errors
     hosts.set_link("up")
+    write_rows(source, records)
     kept = journalled_rows(output)
     code, errors = finish(hosts, 1, *arguments)
     assert code == 0, errors
