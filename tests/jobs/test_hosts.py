@@ -55,7 +55,7 @@ def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden
 
 @pytest.mark.parametrize("tp", [1, 2])
 def test_a_cut_link_ends_the_job_and_loses_nothing(tmp_path, hosts, tp):
-    # If the second host has no chunk in hand at the cut, the first works on alone. The last row keeps it from finishing.
+    # If the second host holds no chunk at the cut, the first works on alone. The last row keeps it from finishing.
     records = mixed(12000)
     source, output = write_rows(tmp_path / "in.jsonl", [*records, {"text": None}]), tmp_path / "out.npy"
     arguments = [*EMBED, *SMALL_CHUNKS, "--tp", tp, "--input", source, "--output", output, "--timeout", 3]
