@@ -42,9 +42,10 @@ bd_status bd_session_choose_dtype(bd_session *session) {
   for (bd_precision precision = BD_INT8; precision <= BD_FP8; precision++)
     if (bd_chose(session->options.dtype, bd_precision_name(precision))) session->precision = precision;
   if (bd_has_precision(backend, session->precision) && backend->dtypes >> session->dtype & 1) return BD_OK;
-  return bd_fail(BD_ERR_USAGE, "the %s back end (%s) cannot run in %s%s; --dtype auto and fp32 work", backend->name,
-                 backend->description, session->options.dtype,
-                 session->precision == BD_FP8 ? ", which needs a GPU of sm_89 or later" : "");
+  return bd_fail(
+      BD_ERR_USAGE, "the %s back end (%s) cannot run in %s%s; --dtype auto and fp32 work", backend->name,
+      backend->description, session->options.dtype,
+      session->precision == BD_FP8 ? ", which needs a GPU of sm_89 or later, and on sm_89 cuBLAS 12.1.3" : "");
 }
 
 /* An equal share of the host's memory. */

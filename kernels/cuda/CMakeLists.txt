@@ -25,7 +25,7 @@ endif()
 add_library(bd_cuda_sources INTERFACE)
 target_sources(bd_cuda_sources INTERFACE
   backend.c device.c gpus.c graphs.c linear.c logits.c product.c staging.c trials.c tuning.c
-  pooling.cu rearrange.cu rotary.cu rowwise.cu standardize.cu term_weights.cu top_k.cu
+  plain_gemm.cu pooling.cu rearrange.cu rotary.cu rowwise.cu standardize.cu term_weights.cu top_k.cu
   attention/even_work.cu attention/general.cu attention/packed.cu attention/work_list.c attention/lane_work.c
   hopper/products.cu hopper/settings.c hopper/tensor_map.c
   ${PROJECT_SOURCE_DIR}/kernels/layout.c ${PROJECT_SOURCE_DIR}/dist/gpu_stream.c

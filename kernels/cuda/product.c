@@ -1,8 +1,10 @@
-/* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose: weight times x. */
+/* Matrix products on cuBLASLt. Its matrices are column-major, so it computes the transpose: weight times x.
+ * What it refuses is posed again with fewer demands, and then goes to a plain kernel of ours. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cuda/plain_gemm.h"
 #include "kernels/cuda/tuning.h"
 
 static const size_t WORKSPACE_BYTES = 32 << 20; /* what cuBLAS recommends for Hopper, which wants the most */
@@ -10,7 +12,8 @@ static const size_t WORKSPACE_BYTES = 32 << 20; /* what cuBLAS recommends for Ho
 static const cudaDataType blas_types[] = {
     [BD_F32] = CUDA_R_32F, [BD_F16] = CUDA_R_16F, [BD_BF16] = CUDA_R_16BF, [BD_E4M3] = CUDA_R_8F_E4M3};
 
-enum { FIRST_FP8_CARD = 89, VECTOR_SCALES_CARD = 90 };
+enum { ADA = 89, VECTOR_SCALES_CARD = 90 };
+enum { FIRST_VERSION_WITH_FP8_ON_ADA = 120103 }; /* that of CUDA 12.1 Update 1 */
 #define FIRST_VERSION_WITH_VECTOR_SCALES 120900
 
 /* All that the choice of an algorithm depends on. It has no padding, and is compared as bytes. */
@@ -19,6 +22,7 @@ typedef struct {
   int32_t dtype, out_dtype, batch, inner_first, has_bias, has_scales;
   int32_t multiprocessors; /* 0 for all */
   uint32_t weight_alignment, x_alignment, out_alignment;
+  uint64_t workspace_bytes;
 } problem;
 
 typedef struct {
@@ -27,13 +31,14 @@ typedef struct {
   cublasLtMatrixLayout_t weight, x, out;
   cublasLtMatmulPreference_t preference;
   cublasLtMatmulHeuristicResult_t choices[BD_CUDA_CANDIDATES]; /* The first is used. */
-  int choice_count;                                            /* above 1 until it is tuned */
+  int choice_count;                                            /* above 1 until it is tuned; 0 after a refusal */
 } plan;
 
 /* A batch's layers all pose the same few problems. The oldest plan makes way. */
 struct bd_cuda_plans {
   plan of[64];
   size_t made;
+  bool told_of_refusal;
 };
 
 #define BLAS_CHECK(call)                                  \
@@ -44,7 +49,8 @@ struct bd_cuda_plans {
 
 bd_status bd_cuda_start_products(bd_cuda *cuda) {
   const int64_t version = bd_min(CUBLAS_VERSION, (int64_t)cublasLtGetVersion());
-  cuda->backend.has_fp8 = cuda->capability >= FIRST_FP8_CARD;
+  cuda->backend.has_fp8 =
+      cuda->capability > ADA || (cuda->capability == ADA && cublasLtGetVersion() >= FIRST_VERSION_WITH_FP8_ON_ADA);
   cuda->blas_scales = cuda->capability == VECTOR_SCALES_CARD && version >= FIRST_VERSION_WITH_VECTOR_SCALES;
   cublasLtHandle_t handle;
   const cublasStatus_t result = cublasLtCreate(&handle);
@@ -121,7 +127,7 @@ static uint32_t row_alignment(const void *data, int64_t stride, bd_dtype dtype) 
   return bits & -bits;
 }
 
-static problem problem_of(const bd_cuda_product *p, int multiprocessors) {
+static problem problem_of(const bd_cuda_product *p, int multiprocessors, size_t workspace_bytes) {
   return (problem){.rows = p->rows,
                    .columns = p->columns,
                    .inner = p->inner,
@@ -135,7 +141,8 @@ static problem problem_of(const bd_cuda_product *p, int multiprocessors) {
                    .multiprocessors = multiprocessors,
                    .weight_alignment = row_alignment(p->weight, p->inner_first ? p->columns : p->inner, p->dtype),
                    .x_alignment = row_alignment(p->x, p->inner, p->dtype),
-                   .out_alignment = row_alignment(p->out, p->out_stride, p->out_dtype)};
+                   .out_alignment = row_alignment(p->out, p->out_stride, p->out_dtype),
+                   .workspace_bytes = workspace_bytes};
 }
 
 static cublasStatus_t describe_preference(const problem *p, plan *d) {
@@ -154,28 +161,53 @@ static cublasStatus_t describe_preference(const problem *p, plan *d) {
   for (size_t i = 0; i < BD_COUNT(settings); i++)
     BLAS_CHECK(cublasLtMatmulPreferenceSetAttribute(d->preference, settings[i].attribute, &settings[i].value,
                                                     sizeof settings[i].value));
-  return cublasLtMatmulPreferenceSetAttribute(d->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &WORKSPACE_BYTES,
-                                              sizeof WORKSPACE_BYTES);
+  return cublasLtMatmulPreferenceSetAttribute(d->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                              &p->workspace_bytes, sizeof p->workspace_bytes);
 }
 
-/* The heuristic's first choice depends on the problem alone, so results repeat. It looks at the bias's address too,
- * which is always that of a workspace, and so as aligned as any. */
+static int32_t setting_of(const cublasLtMatmulAlgo_t *algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute) {
+  int32_t value = 0;
+  size_t written;
+  cublasLtMatmulAlgoConfigGetAttribute(algorithm, attribute, &value, sizeof value, &written);
+  return value;
+}
+
+/* NVIDIA's issue 6580689, since cuBLAS 12.6.3: this algorithm's sums are wrong if its splits do not divide K. */
+static bool sums_wrongly(const cublasLtMatmulAlgo_t *algorithm, int64_t inner) {
+  if (setting_of(algorithm, CUBLASLT_ALGO_CONFIG_ID) != 66) return false;
+  const int32_t splits = setting_of(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
+  return splits > 1 && inner % splits != 0;
+}
+
+static void list_choices(const bd_cuda *cuda, plan *d, int most) {
+  int offered = 0;
+  if (cublasLtMatmulAlgoGetHeuristic(cuda->blas, d->operation, d->weight, d->x, d->out, d->out, d->preference, most,
+                                     d->choices, &offered) != CUBLAS_STATUS_SUCCESS)
+    return;
+  for (int i = 0; i < offered; i++)
+    if (d->choices[i].state == CUBLAS_STATUS_SUCCESS && !sums_wrongly(&d->choices[i].algo, d->problem.inner))
+      d->choices[d->choice_count++] = d->choices[i];
+}
+
+/* The heuristic's order depends on the problem alone, so results repeat. It looks at the bias's address too, which is
+ * as aligned as any. */
 static cublasStatus_t make_plan(const bd_cuda *cuda, const problem *p, const bd_cuda_product *product, plan *d) {
+  d->problem = *p;
   BLAS_CHECK(describe_operation(p, d));
   BLAS_CHECK(point_to_vectors(d, product));
   BLAS_CHECK(describe_preference(p, d));
-  BLAS_CHECK(cublasLtMatmulAlgoGetHeuristic(cuda->blas, d->operation, d->weight, d->x, d->out, d->out, d->preference,
-                                            bd_cuda_tries(cuda, BD_TRY_TUNING) ? BD_CUDA_CANDIDATES : 1, d->choices,
-                                            &d->choice_count));
-  if (d->choice_count == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
-  d->problem = *p;
+  const bool tunes = bd_cuda_tries(cuda, BD_TRY_TUNING);
+  if (!tunes) list_choices(cuda, d, 1); /* One is quicker to find. */
+  if (d->choice_count == 0) list_choices(cuda, d, BD_CUDA_CANDIDATES);
+  if (!tunes) d->choice_count = bd_min(d->choice_count, 1);
   return CUBLAS_STATUS_SUCCESS;
 }
 
 static cublasStatus_t find_plan(const bd_cuda *cuda, const problem *p, const bd_cuda_product *product, plan **out) {
   struct bd_cuda_plans *plans = cuda->plans;
   for (*out = plans->of; *out < plans->of + BD_COUNT(plans->of); ++*out)
-    if (memcmp(&(*out)->problem, p, sizeof *p) == 0) return point_to_vectors(*out, product);
+    if (memcmp(&(*out)->problem, p, sizeof *p) == 0)
+      return (*out)->choice_count ? point_to_vectors(*out, product) : CUBLAS_STATUS_NOT_SUPPORTED;
   *out = &plans->of[plans->made++ % BD_COUNT(plans->of)];
   forget(*out);
   return make_plan(cuda, p, product, *out);
@@ -194,7 +226,7 @@ static cublasStatus_t queue(const void *context, const cublasLtMatmulAlgo_t *alg
   const plan *d = planned->plan;
   const float one = 1, zero = 0;
   return cublasLtMatmul(cuda->blas, d->operation, &one, p->weight, d->weight, p->x, d->x, &zero, p->out, d->out, p->out,
-                        d->out, algorithm, cuda->blas_workspace, WORKSPACE_BYTES, cuda->stream.handle);
+                        d->out, algorithm, cuda->blas_workspace, d->problem.workspace_bytes, cuda->stream.handle);
 }
 
 /* Few batches have the same number of rows, so one choice serves all up to a power of two, wherever it is valid. */
@@ -208,20 +240,70 @@ static bd_status tune(bd_cuda *cuda, const planned_product *planned) {
   cublasLtMatmulHeuristicResult_t needs;
   const cublasStatus_t fit =
       cublasLtMatmulAlgoCheck(cuda->blas, d->operation, d->weight, d->x, d->out, d->out, &fastest, &needs);
-  if (fit == CUBLAS_STATUS_SUCCESS && needs.workspaceSize <= WORKSPACE_BYTES) d->choices[0].algo = fastest;
+  if (fit == CUBLAS_STATUS_SUCCESS && needs.workspaceSize <= d->problem.workspace_bytes &&
+      !sums_wrongly(&fastest, d->problem.inner))
+    d->choices[0].algo = fastest;
   d->choice_count = 1;
   return BD_OK;
 }
 
-bd_status bd_cuda_multiply(bd_cuda *cuda, const bd_call *call, const bd_cuda_product *product) {
-  const problem posed = problem_of(product, call->overlaps ? cuda->beside_nccl : 0);
+/* Any failure counts as a refusal. If the card itself has failed, the plain kernel's launch says so. */
+static bd_status offer(bd_cuda *cuda, const bd_cuda_product *product, const problem *posed, bool *taken) {
   planned_product planned = {cuda, .product = product};
-  cublasStatus_t result = find_plan(cuda, &posed, product, &planned.plan);
-  if (result == CUBLAS_STATUS_SUCCESS && planned.plan->choice_count > 1) BD_CHECK(tune(cuda, &planned));
-  if (result == CUBLAS_STATUS_SUCCESS) result = queue(&planned, &planned.plan->choices[0].algo);
-  if (result == CUBLAS_STATUS_SUCCESS) return BD_OK;
-  return bd_fail(BD_ERR_DEVICE,
-                 "cuBLASLt could not multiply [%" PRId64 ", %" PRId64 "] by [%" PRId64 ", %" PRId64 "], %s to %s: %s",
-                 product->rows, product->inner, product->inner, product->columns, bd_dtype_name(product->dtype),
-                 bd_dtype_name(product->out_dtype), cublasLtGetStatusString(result));
+  *taken = false;
+  if (find_plan(cuda, posed, product, &planned.plan) != CUBLAS_STATUS_SUCCESS) return BD_OK;
+  plan *d = planned.plan;
+  if (d->choice_count > 1) BD_CHECK(tune(cuda, &planned));
+  *taken = d->choice_count > 0 && queue(&planned, &d->choices[0].algo) == CUBLAS_STATUS_SUCCESS;
+  if (!*taken) d->choice_count = 0;
+  return BD_OK;
+}
+
+static bd_cuda_product rows_of(const bd_cuda_product *product, int64_t first, int64_t most) {
+  bd_cuda_product part = *product;
+  part.rows = bd_min(product->rows - first, most);
+  part.x = (const char *)part.x + first * part.inner * bd_dtype_size(part.dtype);
+  part.out = (char *)part.out + first * part.out_stride * bd_dtype_size(part.out_dtype);
+  if (part.scales.rows) part.scales.rows += first;
+  return part;
+}
+
+/* Asks the library only for bare sums in fp32, on the whole card. They go to the workspace's second half. */
+static bd_status offer_bare(bd_cuda *cuda, const bd_cuda_product *product, bool *taken) {
+  const size_t half = WORKSPACE_BYTES / 2;
+  float *sums = (float *)((char *)cuda->blas_workspace + half);
+  const int64_t most_rows = half / sizeof *sums / product->columns / 16 * 16;
+  *taken = product->batch <= 1 && most_rows > 0;
+  for (int64_t first = 0; *taken && first < product->rows; first += most_rows) {
+    const bd_cuda_product part = rows_of(product, first, most_rows);
+    bd_cuda_product bare = part;
+    bare.scales = (bd_cuda_scales){0};
+    bare.bias = NULL;
+    bare.out = sums;
+    bare.out_dtype = BD_F32;
+    bare.out_stride = bare.columns;
+    const problem posed = problem_of(&bare, 0, half);
+    BD_CHECK(offer(cuda, &bare, &posed, taken));
+    if (*taken) BD_CHECK(bd_cuda_plain_gemm(cuda, &part, sums));
+  }
+  return BD_OK;
+}
+
+/* A product with a vector, such as a reranker's head, costs too little to mention. */
+static void tell_of_refusal(bd_cuda *cuda, const bd_cuda_product *p) {
+  if (cuda->plans->told_of_refusal || p->rows == 1 || p->columns == 1) return;
+  cuda->plans->told_of_refusal = true;
+  bd_notice("cuBLASLt %zu will not multiply [%" PRId64 ", %" PRId64 "] by [%" PRId64 ", %" PRId64
+            "] in %s, so a much slower kernel does; another version of cuBLAS may take it",
+            cublasLtGetVersion(), p->rows, p->inner, p->inner, p->columns, bd_dtype_name(p->dtype));
+}
+
+bd_status bd_cuda_multiply(bd_cuda *cuda, const bd_call *call, const bd_cuda_product *product) {
+  const problem posed = problem_of(product, call->overlaps ? cuda->beside_nccl : 0, WORKSPACE_BYTES);
+  bool taken;
+  BD_CHECK(offer(cuda, product, &posed, &taken));
+  if (!taken) BD_CHECK(offer_bare(cuda, product, &taken));
+  if (taken) return BD_OK;
+  tell_of_refusal(cuda, product);
+  return bd_cuda_plain_gemm(cuda, product, NULL);
 }

@@ -1,5 +1,6 @@
 /* cuBLASLt, for column-major matrices, of which only A may be transposed. */
 #include <cublasLt.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,9 +48,34 @@ typedef struct {
 } algorithm;
 _Static_assert(sizeof(algorithm) <= sizeof(cublasLtMatmulAlgo_t), "an algorithm fits its opaque form");
 
+static bool has_flaw(const char *name) {
+  const char *flaw = getenv("BD_EMULATED_BLAS");
+  return flaw && strcmp(flaw, name) == 0;
+}
+
 static const char *algorithm_times(void) {
   const char *digits = getenv("BD_EMULATED_TIMES");
-  return digits ? digits : "1";
+  if (digits) return digits;
+  return has_flaw("algorithm-66") ? "12" : "1";
+}
+
+enum { SPLITS_OF_66 = 3 };
+
+static bool is_66(int parts) { return parts == 1 && has_flaw("algorithm-66"); }
+
+/* A flawed algorithm leaves out the last of each sum's terms. */
+static int64_t terms_summed(const algorithm *chosen) {
+  const int64_t k = chosen->k;
+  char name[32];
+  snprintf(name, sizeof name, "wrong-%d", chosen->parts);
+  if (has_flaw(name)) return k - k / 4;
+  return is_66(chosen->parts) ? k - k % SPLITS_OF_66 : k;
+}
+
+static bool refuses(const operation *op, const layout *d) {
+  if (has_flaw("refuses-vectors")) return d->rows == 1 || d->columns == 1;
+  if (has_flaw("refuses-extras")) return op->bias || op->scales[A] || op->multiprocessors;
+  return has_flaw("refuses-all");
 }
 
 static bool serves(int parts, int64_t n) {
@@ -71,7 +97,10 @@ static cublasStatus_t set(void *field, size_t field_bytes, const void *value, si
 
 const char *cublasLtGetStatusString(cublasStatus_t status) { return status ? "an emulated error" : "success"; }
 
-size_t cublasLtGetVersion(void) { return emulated_fault("old-cublas") ? 120800 : CUBLAS_VERSION; }
+size_t cublasLtGetVersion(void) {
+  if (has_flaw("version-12.1.0")) return 120100;
+  return emulated_fault("old-cublas") ? 120800 : CUBLAS_VERSION;
+}
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
   *lightHandle = duplicate(&(struct cublasLtContext){current_card()}, sizeof **lightHandle);
@@ -196,14 +225,27 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t lightHandle, cubl
   algorithm chosen = {*(preferences *)preference, d->rows, d->columns, ((layout *)Bdesc)->rows, 1};
   RULE(requestedAlgoCount > 0, "an algorithm is asked for");
   RULE(!(chosen.promised.reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE), "split sums are added in fp32");
+  emulated_note("heuristic");
+  if (refuses((operation *)operationDesc, d)) return CUBLAS_STATUS_NOT_SUPPORTED;
   for (; chosen.parts <= requestedAlgoCount && serves(chosen.parts, chosen.n); chosen.parts++) {
     cublasLtMatmulHeuristicResult_t *result = &heuristicResultsArray[chosen.parts - 1];
     *result = (cublasLtMatmulHeuristicResult_t){.workspaceSize = chosen.promised.workspace_bytes};
     memcpy(&result->algo, &chosen, sizeof chosen);
     *returnAlgoCount = chosen.parts;
   }
-  emulated_note("heuristic");
   return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attr, void *buf,
+                                                    size_t sizeInBytes, size_t *sizeWritten) {
+  algorithm chosen;
+  memcpy(&chosen, algo, sizeof chosen);
+  RULE(attr == CUBLASLT_ALGO_CONFIG_ID || attr == CUBLASLT_ALGO_CONFIG_SPLITK_NUM, "the emulator knows the setting");
+  int32_t value = chosen.parts;
+  if (is_66(chosen.parts)) value = attr == CUBLASLT_ALGO_CONFIG_ID ? 66 : SPLITS_OF_66;
+  *sizeWritten = sizeof value;
+  return set(buf, sizeInBytes, &value, sizeof value);
 }
 
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc,
@@ -257,6 +299,7 @@ typedef struct {
   const void *a_data, *b_data;
   char *d_data;
   int parts;
+  int64_t terms;
 } product;
 
 static bool run_product(const void *arguments) {
@@ -268,8 +311,8 @@ static bool run_product(const void *arguments) {
       float *sums = widen(p->op.bias, &p->bias, 0);
       const float *factors = right + column * k;
       for (int64_t row = 0; row < m; row++) {
-        const float sum = p->op.transpose_a == CUBLAS_OP_T ? dot(left + row * k, 1, factors, k, p->parts)
-                                                           : dot(left + row, m, factors, k, p->parts);
+        const float sum = p->op.transpose_a == CUBLAS_OP_T ? dot(left + row * k, 1, factors, p->terms, p->parts)
+                                                           : dot(left + row, m, factors, p->terms, p->parts);
         sums[row] += p->op.scales[A] ? sum * p->op.scales[A][row] * p->op.scales[B][column] : sum;
       }
       bd_convert(p->d_data + offset_of(&p->d, index, column), p->d.dtype, sums, BD_F32, m);
@@ -311,10 +354,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     RULE(((uintptr_t)a_data | (uintptr_t)b_data | (uintptr_t)d_data) % 16 == 0, "fp8 needs 16-byte alignment");
     emulated_note(op->scales[A] ? "fp8 product with scales" : "fp8 product");
   }
-  RULE(!side_stream_is_busy() || (op->multiprocessors > 0 && op->multiprocessors < CARD_MULTIPROCESSORS),
+  if (has_flaw("refuses-to-run")) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const bool leaves_room = op->multiprocessors > 0 && op->multiprocessors < CARD_MULTIPROCESSORS;
+  RULE(!side_stream_is_busy() || leaves_room || has_flaw("refuses-extras"),
        "a product leaves room for the collective beside it");
   if (side_stream_is_busy()) emulated_note("product beside a collective");
-  queue_work(stream, run_product, &(product){*op, *a, *b, *d, bias, a_data, b_data, d_data, chosen.parts},
+  emulated_note("product by algorithm %d", chosen.parts);
+  queue_work(stream, run_product,
+             &(product){*op, *a, *b, *d, bias, a_data, b_data, d_data, chosen.parts, terms_summed(&chosen)},
              sizeof(product));
   spend_time(stream, (float)(algorithm_times()[chosen.parts - 1] - '0'));
   return CUBLAS_STATUS_SUCCESS;

@@ -3,6 +3,10 @@
  *
  *   BD_EMULATED_GPUS   the compute capability of each card, as in "90,80"; CUDA_VISIBLE_DEVICES selects by index
  *   BD_EMULATED_TIMES  a digit for each of cuBLASLt's algorithms, its pretend time; without it there is one
+ *   BD_EMULATED_BLAS   a flaw of cuBLASLt's. The heuristic "refuses-all", "refuses-vectors" (M or N of 1) or
+ *                      "refuses-extras" (a bias, scales or a share of the card), or the product "refuses-to-run".
+ *                      With "wrong-2", the second algorithm's sums are wrong; with "algorithm-66", the first's are if 3
+ *                      does not divide K. "version-12.1.0" has no fp8 on Ada.
  *   BD_EMULATED_FAULT  something to go wrong: search for emulated_fault
  *   BD_EMULATED_LOG    if set, notable calls are listed on standard error: search for emulated_note */
 #pragma once
