@@ -6,6 +6,7 @@
 
 #include "api/objects.h"
 #include "base/random.h"
+#include "model/arithmetic.h"
 #include "model/embed.h"
 
 struct bd_embedder {
@@ -59,8 +60,8 @@ static bd_status load(bd_embedder *e, const bd_embedder_options *o) {
   bd_session *session = &e->session;
   BD_CHECK(bd_require_same(&session->world, bd_random_seed(session->options.name), "bd_embedder_open: the model"));
   BD_CHECK(bd_require_same(&session->world, hash_options(o), "bd_embedder_open: an option"));
-  BD_CHECK(bd_agree(&session->world, bd_session_choose_dtype(session)));
   BD_CHECK(bd_model_open(&e->model, session, BD_EMBED, true));
+  BD_CHECK(bd_resolve_numerics(session, &e->model));
   BD_CHECK(bd_model_compile(&e->model, session, session->world.size, 0));
   return bd_model_load(&e->model, session);
 }

@@ -19,6 +19,10 @@ static inline bool bd_is_float(bd_dtype dtype) { return dtype == BD_F32 || dtype
 /* "fp32", "bf16", "int32" and so on. */
 const char *bd_dtype_name(bd_dtype dtype);
 
+enum { BD_PRECISIONS = BD_INT16 + 1 };
+
+static inline bool bd_is_8_bit(bd_precision precision) { return precision == BD_INT8 || precision == BD_FP8; }
+
 /* "int8", "int16" or "fp8". */
 const char *bd_precision_name(bd_precision precision);
 

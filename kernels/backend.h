@@ -47,6 +47,8 @@ struct bd_backend {
   bd_status (*begin_batch)(bd_backend *backend, int lane, const int32_t *offsets, int64_t sequences, int64_t tokens);
   /* Optional. Whether LINEAR takes this call, which has a residual or MOMENTS. Such calls only see `run`. */
   bool (*defers_norm)(const bd_call *call);
+  /* Optional. The type in which LINEAR wants the WEIGHT that it packs, which may be wider than the graph's. */
+  bd_dtype (*packs_from)(const bd_call *call);
   /* Collective, and every rank returns the same status. Never called for a group of one. */
   bd_status (*connect)(bd_backend *backend, const bd_group *group, bd_collectives **out);
   void (*close)(bd_backend *backend);

@@ -9,6 +9,7 @@
 #include "launch/commands.h"
 #include "launch/kernel_cases.h"
 #include "launch/parquet/parquet.h"
+#include "model/arithmetic.h"
 
 /* The largest error in a row, as a share of the row's largest value. */
 static const double tolerances[] = {[BD_F32] = 5e-5, [BD_F16] = 5e-3, [BD_BF16] = 3e-2};
@@ -111,8 +112,8 @@ static void report_error(doctor *d, const char *name, bd_dtype dtype, bd_status 
 
 static bool checks_dtype(const doctor *d, bd_dtype dtype) {
   const bd_session *session = d->session;
-  if (session->precision == BD_FP8) return false;
-  return session->options.dtype ? dtype == session->dtype : session->backend->dtypes >> dtype & 1;
+  if (session->numerics.products == BD_FP8) return false;
+  return session->options.dtype ? dtype == session->numerics.operands : session->backend->dtypes >> dtype & 1;
 }
 
 /* fp8 products take the place of those in either 16-bit type. */
@@ -252,11 +253,12 @@ bd_status bd_run_doctor(bd_session *session) {
                    world->size);
   while (world->size % tp) tp--;
   BD_CHECK(bd_session_open_backend(session));
+  BD_CHECK(bd_resolve_numerics(session, NULL));
 
   bd_status status = BD_OK;
   doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp, 1)};
   const bool all_have_fp8 = bd_sum(world, !session->backend->has_fp8) == 0;
-  d.checks_fp8 = session->options.dtype ? session->precision == BD_FP8 : all_have_fp8;
+  d.checks_fp8 = session->options.dtype ? session->numerics.products == BD_FP8 : all_have_fp8;
   BD_TRY(print_ranks(&d));
   BD_TRY(check_collectives(&d));
   BD_TRY(bd_links_open(&d.links, session->backend, world, &d.mesh, false));

@@ -1,14 +1,12 @@
 #include "layers/layers.h"
 
-/* The heads are small, so they never run in 8 bits. */
 static bd_scope unquantised(bd_scope s) {
   s.precision = BD_UNQUANTISED;
   return s;
 }
 
-/* int16 products may have fp32 operands, in which a bf16 table would take twice the memory for the same values. */
 static bd_value vocabulary_table(bd_scope s, const bd_architecture *a, const char *name) {
-  if (s.precision == BD_INT16 && a->words_in_bf16) s.operand = BD_BF16;
+  if (a->narrow_vocabulary) s.operand = BD_BF16;
   return bd_vocabulary_table(s, a->config, name);
 }
 
@@ -45,7 +43,8 @@ bd_value bd_token_embeddings(bd_scope s, const bd_architecture *a, const bd_batc
 
 bd_value bd_transform(bd_scope s, const bd_architecture *a, const bd_head *head, bd_value x) {
   if (!head->dense) return x;
-  const bd_scope dense = bd_within(s.precision == BD_INT16 ? s : unquantised(s), "%s", head->dense);
+  /* The heads are small, so they never run in 8 bits. */
+  const bd_scope dense = bd_within(bd_is_8_bit(s.precision) ? unquantised(s) : s, "%s", head->dense);
   x = bd_dense(dense, x, bd_fixed(a->config->hidden), BD_B, !head->no_dense_bias);
   return bd_norm(s, a, head->norm, bd_activate(dense, head->activation, x));
 }

@@ -33,7 +33,6 @@ typedef struct {
   bool rms, no_norm_bias;            /* of every norm */
   bool gated;                        /* feed_forward.in gives the activated half, and then the other */
   bool causal, unscaled;             /* attention looks only back; its scores are not divided by sqrt(head size) */
-  bool words_in_bf16;                /* in the checkpoint */
   const char *relative_bias;         /* [buckets, heads], shared by all layers */
   const char *query_norm, *key_norm; /* within a layer: of each head, before the rotation */
 
@@ -41,6 +40,8 @@ typedef struct {
   const char *lm_bias; /* a tensor's whole name */
   bd_head classifier, tagger, span_finder;
   bd_pooling classifier_pooling;
+
+  bool narrow_vocabulary; /* its tables are bf16, whatever the scope's operands are */
 } bd_architecture;
 
 /* How the layers of one kind see positions. */

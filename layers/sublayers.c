@@ -8,9 +8,7 @@ static bd_dim columns_of(bd_scope s, bd_value x) { return bd_last_dim(bd_shape_o
 
 bd_value bd_dense(bd_scope s, bd_value x, bd_dim out, bd_sbp placement, bool has_bias) {
   const bd_dim in = bd_last_dim(bd_operand(s, "dense", x));
-  bd_scope stored = s;
-  if (s.precision == BD_INT16) stored.operand = BD_F32; /* int16 keeps more of a weight than bf16 would. */
-  x = bd_linear(s, x, bd_matrix(stored, "weight", out, in, placement));
+  x = bd_linear(s, x, bd_matrix(s, "weight", out, in, placement));
   return has_bias ? bd_bias(s, x, bd_vector(s, "bias", out, placement == BD_S0 ? BD_S0 : BD_B)) : x;
 }
 

@@ -1,4 +1,4 @@
-/* Chooses a model's dtype, batch size and layout. */
+/* Chooses a model's batch size and layout. */
 #include "model/choice.h"
 
 #include <inttypes.h>
@@ -231,18 +231,9 @@ static bd_status compile_to_fit(bd_model *model, bd_session *session, const bd_q
   return BD_OK;
 }
 
-/* Residual streams that no norm bounds outgrow fp16, and the CPU's bf16 kernels need even sizes. */
-void bd_model_suit_dtype(const bd_model *model, bd_session *session) {
-  const bd_config *c = model->architecture.config;
-  if (session->options.dtype && !bd_chose(session->options.dtype, "auto") && !session->precision) return;
-  if (session->dtype == BD_F16 && model->architecture.pre_norm) session->dtype = BD_BF16;
-  if (session->backend->device->is_host && (c->hidden | c->inner | c->head_size) % 2) session->dtype = BD_F32;
-}
-
 bd_status bd_model_choose(bd_model *model, bd_session *session, const bd_question *question) {
   const int ranks = question->ranks;
   const int64_t exact_tokens = question->exact_tokens;
-  bd_model_suit_dtype(model, session);
   const int64_t batch_tokens = exact_tokens ? exact_tokens : session->options.max_batch_tokens;
   const int64_t most_tokens = model->per_token || model->embedding.sparse ? WIDE_RESULT_BATCH_TOKENS : GPU_BATCH_TOKENS;
   const int64_t cpu_tokens = bd_min(bd_max(session->threads * TOKENS_PER_THREAD, FEWEST_CPU_TOKENS), MOST_CPU_TOKENS);

@@ -20,9 +20,6 @@ typedef struct {
 /* Collective. bd_model_compile, for a cluster and a batch that the caller may give. */
 bd_status bd_model_choose(bd_model *model, bd_session *session, const bd_question *question);
 
-/* Settles the dtype, as choosing does first. */
-void bd_model_suit_dtype(const bd_model *model, bd_session *session);
-
 /* The batch that the goal is judged on, once model->batch_tokens is set. */
 bd_batch_shape bd_goal_shape(const bd_model *model, const bd_session *session, int64_t exact_tokens);
 

@@ -81,14 +81,16 @@ static void close_backend(bd_backend *backend) { free(backend); }
 bd_status bd_session_describe_backend(bd_session *session, const bd_hardware *hardware) {
   const bd_model_options *options = &session->options;
   if (options->device) return bd_fail(BD_ERR_USAGE, "give --hardware or --device, not both");
-  session->dtype = hardware->is_host || bd_chose(options->dtype, "bf16") ? BD_BF16 : BD_F16;
-  if (options->dtype && !bd_chose(options->dtype, "auto") && !bd_chose(options->dtype, bd_dtype_name(session->dtype)))
+  const bd_dtype dtype = hardware->is_host || bd_chose(options->dtype, "bf16") ? BD_BF16 : BD_F16;
+  if (options->dtype && !bd_chose(options->dtype, "auto") && !bd_chose(options->dtype, bd_dtype_name(dtype)))
     return bd_fail(BD_ERR_USAGE, "--hardware %s has no rates for %s", hardware->name, options->dtype);
   described_backend *described = malloc(sizeof *described);
   if (!described) return bd_fail(BD_ERR_MEMORY, "out of memory");
   *described =
       (described_backend){{hardware->name, "described", .device = &described->device, .close = close_backend}, bd_host};
   described->device.is_host = hardware->is_host;
+  described->backend.default_dtype = dtype;
+  described->backend.dtypes = 1U << BD_F32 | 1U << BD_F16 | 1U << BD_BF16;
   for (bd_op op = 0; op < BD_OP_RESHAPE; op++) described->backend.kernels[op].run = cannot_run;
   described->backend.kernels[BD_OP_LINEAR].accepts = accepts_product;
   session->backend = &described->backend;

@@ -73,7 +73,7 @@ bd_status bd_read_weight(void *checkpoint, const char *name, const bd_slice *sli
 
 typedef struct {
   const bd_checkpoint *checkpoint;
-  bool repeats, stands_for_bf16; /* of the weight being read; an earlier stage hashes one that repeats */
+  bool repeats, hashed_in_bf16; /* of the weight being read; an earlier stage hashes one that repeats */
   struct {
     uint64_t split, whole;
   } hash;
@@ -84,13 +84,14 @@ static bd_status read_and_hash(void *source, const char *name, const bd_slice *s
   const bool whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1];
   uint64_t *hash = whole ? &reader->hash.whole : &reader->hash.split;
   return read_on_threads(reader->checkpoint, name, slice, dtype, out, reader->repeats ? NULL : hash,
-                         reader->stands_for_bf16 ? BD_BF16 : dtype);
+                         reader->hashed_in_bf16 ? BD_BF16 : dtype);
 }
 
 static void note_weight(void *source, const bd_value_info *weight, bool repeats) {
   hashing_reader *reader = source;
   reader->repeats = repeats;
-  reader->stands_for_bf16 = weight->stands_for_bf16;
+  /* Whatever they are read in, matrices hash alike in all numerics of --dtype bf16. */
+  reader->hashed_in_bf16 = weight->precision == BD_INT16;
 }
 
 bd_status bd_model_load(bd_model *model, const bd_session *session) {

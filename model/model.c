@@ -83,7 +83,7 @@ bd_status bd_model_open(bd_model *model, const bd_session *session, bd_task task
   model->architecture = bd_architecture_of(&model->checkpoint->config);
   char words[256];
   snprintf(words, sizeof words, "%s.weight", model->architecture.words);
-  model->architecture.words_in_bf16 = bd_checkpoint_stores_as(model->checkpoint, words, BD_BF16);
+  model->stores_words_in_bf16 = bd_checkpoint_stores_as(model->checkpoint, words, BD_BF16);
   model->embedding.sparse = task == BD_EMBED && (options->sparse || model->checkpoint->embedding.sparse);
   const bd_status status = require_head(model, options->name, with_weights);
   return bd_agree(&session->world, status == BD_OK ? bd_model_configure(model, options) : status);

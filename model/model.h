@@ -7,8 +7,8 @@
 #include "layers/layers.h"
 #include "model/session.h"
 
-/* A batch has room for one sequence in this many tokens. */
-enum { BD_FEWEST_MEAN_TOKENS = 4 };
+/* A batch has room for one sequence in this many tokens, and for one mask. */
+enum { BD_FEWEST_MEAN_TOKENS = 4, BD_TOKENS_PER_MASK = 16 };
 
 /* How a replica shares the model out. */
 typedef struct {
@@ -27,6 +27,7 @@ typedef struct {
   bd_arena arena;
   bd_checkpoint *checkpoint;
   bd_architecture architecture;
+  bool stores_words_in_bf16;
 
   /* The checkpoint's settings, overridden by options. */
   int max_length, top_k;
@@ -74,7 +75,7 @@ bool bd_model_can_split(const bd_model *model, int ranks, int tp, int pp);
 /* Local. Compiles the share of `rank` among `ranks`, for model->batch_tokens, in place of any earlier one. */
 bd_status bd_model_compile_share(bd_model *model, const bd_session *session, int ranks, int rank, bd_layout layout);
 
-/* Collective. Chooses a dtype and a mesh of `ranks`, and compiles this rank's share, for batches of `exact_tokens` or,
+/* Collective. Chooses a mesh of `ranks`, and compiles this rank's share, for batches of `exact_tokens` or,
  * if that is 0, of a size that suits the options, the device and its memory. */
 bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t exact_tokens);
 

@@ -188,7 +188,7 @@ static bd_status time_curve(const bd_session *session, probe p, narrowing narrow
 static bd_status time_row_wise(const bd_session *session, int64_t width, const bd_curve *by_rows,
                                bd_kernel_rates *out) {
   const int64_t rows = (int64_t)by_rows->size[BD_CURVE_POINTS - 1];
-  const bd_tensor stream = matrix(bd_root_scope(NULL, session->dtype).stream, rows, width);
+  const bd_tensor stream = matrix(session->numerics.residuals, rows, width);
   probe p = {.call = {.op = BD_OP_LAYER_NORM, .attributes.epsilon = 1e-5F, .in[BD_X] = stream, .out[0] = stream}};
   p.call.in[BD_GAMMA] = p.call.in[BD_BETA] = vector(BD_F32, width);
   if (!session->backend->plain_only) p.call.in[BD_Y] = stream;
@@ -204,11 +204,11 @@ static bd_status time_row_wise(const bd_session *session, int64_t width, const b
 
 static probe product_probe(const bd_session *session, const bd_probe_sizes *sizes, int64_t rows, bool widens) {
   const int64_t from = widens ? sizes->hidden : sizes->inner, to = widens ? sizes->inner : sizes->hidden;
-  const bd_dtype operand = session->precision == BD_FP8 ? BD_E4M3 : session->dtype;
+  const bd_dtype dtype = session->numerics.operands, operand = session->numerics.products == BD_FP8 ? BD_E4M3 : dtype;
   probe p = {.call = {.op = BD_OP_LINEAR,
-                      .attributes.precision = bd_session_products(session),
-                      .in = {[BD_X] = matrix(operand, rows, from), [BD_WEIGHT] = matrix(session->dtype, to, from)},
-                      .out[0] = matrix(session->dtype, rows, to)},
+                      .attributes.precision = session->numerics.products,
+                      .in = {[BD_X] = matrix(operand, rows, from), [BD_WEIGHT] = matrix(dtype, to, from)},
+                      .out[0] = matrix(dtype, rows, to)},
              .copies = bd_max(sizes->weights / (from * to), 1)};
   if (!widens || session->backend->plain_only) return p;
   p.call.attributes.activation = (bd_activation)sizes->activation;
@@ -218,17 +218,17 @@ static probe product_probe(const bd_session *session, const bd_probe_sizes *size
 
 static probe attention_probe(const bd_session *session, const bd_probe_sizes *sizes, int64_t tokens) {
   const int64_t width = bd_round_up(sizes->hidden, sizes->head_size);
+  const bd_dtype dtype = session->numerics.operands;
   return (probe){
-      .call = {
-          .op = BD_OP_ATTENTION,
-          .attributes = {.head_size = (int)sizes->head_size,
-                         .group = 1,
-                         .reach_back = LONGEST_ROW,
-                         .reach_ahead = LONGEST_ROW,
-                         .score_scale = 1,
-                         .longest = LONGEST_ROW},
-          .in = {[BD_X] = matrix(session->dtype, tokens, 3 * width), [BD_OFFSETS] = vector(BD_I32, LONGEST_ROW + 1)},
-          .out[0] = matrix(session->dtype, tokens, width)}};
+      .call = {.op = BD_OP_ATTENTION,
+               .attributes = {.head_size = (int)sizes->head_size,
+                              .group = 1,
+                              .reach_back = LONGEST_ROW,
+                              .reach_ahead = LONGEST_ROW,
+                              .score_scale = 1,
+                              .longest = LONGEST_ROW},
+               .in = {[BD_X] = matrix(dtype, tokens, 3 * width), [BD_OFFSETS] = vector(BD_I32, LONGEST_ROW + 1)},
+               .out[0] = matrix(dtype, tokens, width)}};
 }
 
 static bd_status time_kernels(const bd_session *session, const bd_probe_sizes *sizes, bd_kernel_rates *out) {

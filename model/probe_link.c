@@ -126,7 +126,7 @@ static bd_status time_link(link_probe *p, bd_dtype dtype, bd_link_rates *out) {
 
 bd_status bd_probe_link(const bd_session *session, int colour, bd_link_rates *out) {
   link_probe p = {session->backend, .pair = bd_group_split(&session->world, colour)};
-  const bd_status status = p.pair.size == 2 ? time_link(&p, session->dtype, out) : BD_OK;
+  const bd_status status = p.pair.size == 2 ? time_link(&p, session->numerics.operands, out) : BD_OK;
   if (p.collectives) p.collectives->close(p.collectives);
   p.backend->device->release(p.backend->device, p.memory, memory_bytes);
   bd_group_free(&p.pair);

@@ -44,7 +44,8 @@ static bd_probe_sizes probe_sizes(const bd_session *session, const bd_config *c)
   const int64_t most_bytes = on_host ? bd_min(BEYOND_CACHES_BYTES, session->rank_memory / 2) : BEYOND_CACHES_BYTES;
   /* Whole vectors, which every kernel takes in every type. */
   return (bd_probe_sizes){bd_round_up(bd_min(c->hidden, widest), 16), bd_round_up(bd_min(c->inner, 4 * widest), 16),
-                          c->head_size, c->activation, bd_min(weights, most_bytes / bd_dtype_size(session->dtype))};
+                          c->head_size, c->activation,
+                          bd_min(weights, most_bytes / bd_weight_size(&session->numerics))};
 }
 
 static void keep_slower_curve(bd_curve *kept, const bd_curve *other) {
@@ -97,7 +98,7 @@ bd_status bd_measure_rates(const bd_session *session, const bd_config *config, b
   const int per_host = bd_ranks_per_host(world), hosts = world->size / per_host;
   const int host = world->rank / per_host, place = world->rank % per_host;
   const double cores = fmin(bd_host_cores(world), bd_read_limits("").cores);
-  *out = (bd_rates){.weight_size = session->precision ? 1 : (double)bd_dtype_size(session->dtype),
+  *out = (bd_rates){.weight_size = (double)bd_weight_size(&session->numerics),
                     .ranks_per_host = per_host,
                     .room = session->backend->device->is_host ? fmax(cores / session->threads, 1) : INFINITY};
   BD_CHECK(probe_kernels(session, config, place + 1 <= out->room, out));
@@ -112,7 +113,7 @@ static uint64_t key_of(const bd_session *session, const bd_config *config) {
   const bd_probe_sizes sizes = probe_sizes(session, config);
   char mine[512];
   const int size = snprintf(mine, sizeof mine, "%d %s %s %s %s %s %d", RATES_FORMAT, BD_VERSION, bd_who_am_i(),
-                            session->backend->name, session->backend->description, bd_session_dtype_name(session),
+                            session->backend->name, session->backend->description, session->numerics.name,
                             bd_host_cores(&session->world));
   return bd_sum(&session->world,
                 XXH3_64bits_withSeed(mine, bd_min(size, sizeof mine), XXH3_64bits(&sizes, sizeof sizes)));

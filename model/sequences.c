@@ -41,8 +41,8 @@ bd_status bd_model_finish_rows(const bd_model *model, const bd_session *session,
                                int64_t width) {
   if (!bd_all_within(values, rows * width, INFINITY))
     return bd_fail(BD_ERR_MODEL, "the result is not finite: %s",
-                   session->dtype == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
-                                            : "the model's weights may be damaged");
+                   session->numerics.operands == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
+                                                        : "the model's weights may be damaged");
   for (int64_t row = 0; model->normalize_after_cut && row < rows; row++)
     bd_normalize_row(values + row * width, values + row * width, bd_model_width(model));
   return BD_OK;

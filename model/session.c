@@ -31,23 +31,6 @@ static bd_status find_gpus(const bd_session *session, const bd_cuda_module **cud
   return bd_agree(&session->world, status);
 }
 
-bd_status bd_session_choose_dtype(bd_session *session) {
-  const bd_backend *backend = session->backend;
-  /* Processors that disagree on their fastest type all have fp32. */
-  const bool agreed = bd_require_same(&session->world, backend->default_dtype, "the dtype") == BD_OK;
-  session->dtype = agreed ? backend->default_dtype : BD_F32;
-  for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
-    if (bd_chose(session->options.dtype, bd_dtype_name(dtype))) session->dtype = dtype;
-  session->precision = BD_UNQUANTISED;
-  for (bd_precision precision = BD_INT8; precision <= BD_FP8; precision++)
-    if (bd_chose(session->options.dtype, bd_precision_name(precision))) session->precision = precision;
-  if (bd_has_precision(backend, session->precision) && backend->dtypes >> session->dtype & 1) return BD_OK;
-  return bd_fail(
-      BD_ERR_USAGE, "the %s back end (%s) cannot run in %s%s; --dtype auto and fp32 work", backend->name,
-      backend->description, session->options.dtype,
-      session->precision == BD_FP8 ? ", which needs a GPU of sm_89 or later, and on sm_89 cuBLAS 12.1.3" : "");
-}
-
 /* An equal share of the host's memory. */
 static size_t host_memory_per_rank(const bd_group *world) {
   bd_group host = bd_group_on_host(world);
@@ -71,14 +54,5 @@ bd_status bd_session_open_backend(bd_session *session) {
   session->rank_memory = gpu_memory ? gpu_memory : host_memory_per_rank(&session->world);
   if (session->options.rank_megabytes)
     session->rank_memory = bd_min(session->rank_memory, session->options.rank_megabytes * 1000000);
-  return bd_agree(&session->world, bd_session_choose_dtype(session));
-}
-
-bd_precision bd_session_products(const bd_session *session) {
-  return !session->precision && session->dtype == BD_BF16 && session->backend->prefers_int16 ? BD_INT16
-                                                                                             : session->precision;
-}
-
-const char *bd_session_dtype_name(const bd_session *session) {
-  return session->precision ? bd_precision_name(session->precision) : bd_dtype_name(session->dtype);
+  return BD_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/backend.h"
+#include "model/numerics.h"
 #include "model/options.h"
 
 typedef struct {
@@ -9,22 +10,13 @@ typedef struct {
   bd_group world;
   int threads;
   bd_backend *backend;
-  bd_dtype dtype;
-  bd_precision precision;
-  size_t rank_memory; /* what this rank may fill on its device */
+  bd_numerics numerics;  /* once resolved */
+  bd_numerics yardstick; /* what an 8-bit job checks itself against */
+  size_t rank_memory;    /* what this rank may fill on its device */
 } bd_session;
 
-/* Collective. Opens the same kind of back end on all ranks, and settles on one dtype. */
+/* Collective. Opens the same kind of back end on all ranks. */
 bd_status bd_session_open_backend(bd_session *session);
-
-/* Collective, and a part of opening. Fails on a rank whose back end lacks the dtype that the options name. */
-bd_status bd_session_choose_dtype(bd_session *session);
 
 /* Collective. Fails, naming the first rank that differs from rank 0, unless all give the same `value`. */
 bd_status bd_require_same(const bd_group *group, uint64_t value, const char *what);
-
-/* The precision of a model's products: that of --dtype, or int16 where it is the better way to run bf16. */
-bd_precision bd_session_products(const bd_session *session);
-
-/* As --dtype names it. */
-const char *bd_session_dtype_name(const bd_session *session);

@@ -2,12 +2,12 @@
 #include "model/model.h"
 
 static void build_graph(bd_model *model, const bd_session *session) {
+  const bd_numerics *numerics = &session->numerics;
+  bd_scope s = bd_root_scope(&model->graph, numerics->operands);
+  s.precision = numerics->products;
+  s.stream = numerics->residuals;
+  model->architecture.narrow_vocabulary = numerics->tables != numerics->operands;
   const bd_architecture *a = &model->architecture;
-  bd_scope s = bd_root_scope(&model->graph, session->dtype);
-  s.precision = bd_session_products(session);
-  if (s.precision == BD_INT8) s.stream = s.operand; /* Beside int8's rounding, bf16's does not count. */
-  /* Pre-norm families magnify any rounding on rare rows, and int16 products are as fast from fp32. */
-  if (s.precision == BD_INT16 && a->pre_norm) s.operand = BD_F32;
   s.stages = model->mesh.stages;
   const bd_batch_inputs *batch = &model->inputs;
   model->inputs = bd_declare_batch(s, model->max_length);
@@ -47,7 +47,7 @@ bd_status bd_model_compile_share(bd_model *model, const bd_session *session, int
   const int64_t tokens = bd_max(model->batch_tokens, model->max_length);
   model->batch_bounds = (bd_sizes){.of = {[BD_TOKENS] = tokens,
                                           [BD_SEQUENCES] = bd_ceil_div(tokens, BD_FEWEST_MEAN_TOKENS),
-                                          [BD_MASKS] = bd_max(tokens / 16, model->max_length)}};
+                                          [BD_MASKS] = bd_max(tokens / BD_TOKENS_PER_MASK, model->max_length)}};
   BD_CHECK(bd_program_compile(&model->program, &model->graph, &model->mesh, &model->batch_bounds, session->backend));
   if (layout.overlaps) bd_program_add_lane(&model->program);
   return BD_OK;

@@ -162,7 +162,7 @@ bd_shape bd_shape_in(const bd_value_info *value) {
 bd_value bd_declare(bd_scope s, bd_value_info value) {
   if (!bd_building(s)) return 0;
   if (s.graph->is_sealed) return bd_reject(s, "the graph has been compiled, and takes no more operations");
-  if (!bd_is_float(s.operand) || !bd_is_float(s.stream) || (unsigned)s.precision > BD_INT16)
+  if (!bd_is_float(s.operand) || !bd_is_float(s.stream) || (unsigned)s.precision >= BD_PRECISIONS)
     return bd_reject(s, "a scope's types must be fp32, fp16 or bf16, and its precision a bd_precision");
   if (bd_value_count(s.graph) > MOST_VALUES) return bd_reject(s, "a graph has at most %d values", MOST_VALUES);
   if (bd_check_value(&value, !s.graph->tag) != BD_OK) return bd_reject((bd_scope){.graph = s.graph}, "%s", bd_error());

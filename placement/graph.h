@@ -55,7 +55,7 @@ struct bd_value_info {
   bd_dtype summand_dtype;    /* while P: 16 bits if it was made from such operands, which is how it then travels */
   bd_recipe recipe;
   bd_value smallest_table; /* of an input: among those whose rows it names */
-  bool stands_for_bf16;    /* a matrix of a bf16 model, which is read in fp32 for the sake of int16 products */
+  bd_precision precision;  /* of the scope that declared a matrix */
 };
 
 typedef struct {

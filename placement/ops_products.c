@@ -39,9 +39,7 @@ bd_value bd_linear(bd_scope s, bd_value x, bd_value weight) {
   bd_require_that(s, bd_info(s.graph, weight)->role == BD_WEIGHT_VALUE, "linear", weight,
                   "it is not a weight; bd_matmul multiplies any two values");
   shape.dim[shape.dims - 1] = matrix.dim[0];
-  const bd_dtype operand =
-      s.precision == BD_INT16 && bd_dtype_of(s, weight) == BD_F32 ? s.operand : bd_dtype_of(s, weight);
-  if (s.precision != BD_FP8) x = bd_cast(s, x, operand); /* The planner casts to e4m3. */
+  if (s.precision != BD_FP8) x = bd_cast(s, x, bd_dtype_of(s, weight)); /* The planner casts to e4m3. */
   const bd_node node = {BD_OP_LINEAR, .attributes.precision = s.precision, .in = {[BD_X] = x, [BD_WEIGHT] = weight}};
   return product(s, node, shape);
 }

@@ -34,7 +34,7 @@ static bd_value weight(bd_scope s, const char *name, bd_dtype dtype, bd_shape sh
 
 bd_value bd_matrix(bd_scope s, const char *name, bd_dim rows, bd_dim columns, bd_sbp placement) {
   const bd_value matrix = weight(s, name, s.operand, BD_DIMS(rows, columns), placement);
-  if (matrix) bd_info(s.graph, matrix)->stands_for_bf16 = s.precision == BD_INT16 && s.operand == BD_F32;
+  if (matrix) bd_info(s.graph, matrix)->precision = s.precision;
   return matrix;
 }
 

@@ -28,6 +28,8 @@ static bd_status prepare_step(bd_program *program, bd_step *step) {
   if (bd_is_conversion(node->op)) call->workspace_bytes = bd_conversion_workspace(program->graph, node, call);
   if (node->op >= BD_OP_RESHAPE || bd_is_empty(call)) return BD_OK;
   if (bd_shares_a_norm(call)) return BD_OK;
+  if (node->op == BD_OP_LINEAR && program->backend->packs_from)
+    call->in[BD_WEIGHT].dtype = program->backend->packs_from(call);
   if (!kernel->run || (kernel->accepts && !kernel->accepts(call))) return refuse(program, node);
   return kernel->prepare ? kernel->prepare(program->backend, call) : BD_OK;
 }

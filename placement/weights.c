@@ -67,7 +67,8 @@ static bd_status load_one(loader *l, const bd_step *step, bd_slot slot, bool onl
   const bd_value_info *weight = bd_info(program->graph, step->node->in[slot]);
   const bd_weight_reader reader = l->reader;
   if (reader.announce) reader.announce(reader.source, weight, earlier_stage_reads(program, step->node->in[slot]));
-  const bd_tensor share = bd_local_tensor(weight, &program->mesh, &program->bounds);
+  bd_tensor share = bd_local_tensor(weight, &program->mesh, &program->bounds);
+  share.dtype = step->call.in[slot].dtype;
   void *place = step->call.in[slot].data;
   if (only_check) return bd_read_share(reader, weight, &share, NULL);
   if (backend->device->is_host && !bd_is_packed(step, slot)) return bd_read_share(reader, weight, &share, place);

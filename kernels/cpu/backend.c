@@ -85,6 +85,11 @@ static bd_status run_product(bd_backend *backend, const bd_call *call) {
   return products_for(backend, call)->run(backend, call);
 }
 
+/* int16 keeps more of a weight than a 16-bit float would. */
+static bd_dtype packs_from(const bd_call *call) {
+  return call->attributes.precision == BD_INT16 ? BD_F32 : call->in[BD_WEIGHT].dtype;
+}
+
 static void close_backend(bd_backend *backend) { free(backend); }
 
 bd_status bd_cpu_open(int threads, bd_backend **out) {
@@ -108,6 +113,7 @@ bd_status bd_cpu_open(int threads, bd_backend **out) {
       .has_integers = true,
       .prefers_int16 = kind == OWN,
       .default_dtype = isa.has_bf16 ? BD_BF16 : BD_F32,
+      .packs_from = packs_from,
       .connect = bd_host_connect,
       .close = close_backend,
   };

@@ -5,6 +5,7 @@
 #include "launch/bench/alone.h"
 #include "launch/bench/files.h"
 #include "launch/commands.h"
+#include "model/arithmetic.h"
 #include "model/choice.h"
 
 enum { SECONDS_ON_ONE_MESH = 2, SECONDS_IN_A_SWEEP = 1, MICRO_BATCHES_PER_STAGE = 2 };
@@ -203,7 +204,7 @@ static bd_status study_machine(bench *b, bd_session *session) {
   BD_CHECK(bd_measure_rates(session, &b->model.checkpoint->config, &b->rates));
   b->report.peaks = bd_peaks_of(&b->rates);
   b->report.device = session->backend->name;
-  b->report.dtype = bd_session_dtype_name(session);
+  b->report.dtype = session->numerics.dtype;
   return BD_OK;
 }
 
@@ -227,7 +228,7 @@ bd_status bd_run_bench(bd_session *session, const bd_options *options) {
   BD_TRY(bd_agree(world, world->rank ? BD_OK : check_paths(&b, &sources, &source_count)));
   BD_TRY(bd_model_open(&b.model, session, BD_EMBED, true));
   BD_TRY(bd_session_open_backend(session));
-  bd_model_suit_dtype(&b.model, session);
+  BD_TRY(bd_resolve_numerics(session, &b.model));
   BD_TRY(choose_work(&b, session, sources, source_count));
   BD_TRY(choose_grids(&b, session));
   BD_TRY(study_machine(&b, session));

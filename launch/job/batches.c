@@ -4,6 +4,8 @@
 #include "model/replica.h"
 #include "model/sequences.h"
 
+enum { SAMPLE_TOKENS = 1024 };
+
 void bd_chunk_rewind(bd_chunk *chunk) {
   chunk->next_piece = chunk->next_sequence = chunk->collected_sequences = chunk->batches_in_hand = 0;
   chunk->fidelity = (bd_fidelity){0};
@@ -31,21 +33,34 @@ bd_status bd_chunk_submit(bd_chunk *chunk, bd_model *model) {
   return bd_replica_submit(model, &batch);
 }
 
+/* The unquantised model runs the batch's first few sequences. */
+static bd_status sample_fidelity(bd_job *job, bd_sequences sequences, const bd_results *batch) {
+  while (sequences.count > 1 && sequences.offsets[sequences.count] - sequences.offsets[0] > SAMPLE_TOKENS)
+    sequences.count--;
+  bd_session unquantised = *job->session;
+  unquantised.numerics = job->session->yardstick;
+  bd_arena arena = {0};
+  bd_outputs want;
+  const bd_status status = bd_run_whole(&job->model, &unquantised, sequences, &arena, &want);
+  if (status == BD_OK)
+    bd_compare_outputs(&job->fidelity, &job->model, sequences, &(bd_outputs){{batch->of[0], batch->of[1]}}, &want);
+  bd_arena_free(&arena);
+  return status;
+}
+
 bd_status bd_chunk_collect(bd_chunk *chunk, bd_job *job) {
   const bd_results *batch;
   bd_watchdog_busy(true);
   BD_CHECK(bd_replica_finish(&job->model, &batch));
   bd_watchdog_busy(false);
-  const void *results[BD_COUNT(chunk->results)] = {0};
   for (int i = 0; i < job->model.graph.result_count; i++) {
-    results[i] = batch->of[i].data;
-    bd_buffer_append(&chunk->results[i], results[i], bd_bytes(&batch->of[i]));
+    bd_buffer_append(&chunk->results[i], batch->of[i].data, bd_bytes(&batch->of[i]));
     BD_CHECK(bd_buffer_status(&chunk->results[i]));
   }
 
   const bd_sequences sequences = sequences_of(chunk, chunk->collected_sequences, batch->sequences);
-  if (job->session->precision && !bd_fidelity_is_settled(&job->fidelity))
-    BD_CHECK(bd_fidelity_sample(&job->fidelity, &job->model, job->session, sequences, results));
+  if (bd_is_8_bit(job->session->numerics.products) && !bd_fidelity_is_settled(&job->fidelity))
+    BD_CHECK(sample_fidelity(job, sequences, batch));
   chunk->fidelity = job->fidelity;
   chunk->collected_sequences += sequences.count;
   chunk->batches_in_hand--;

@@ -54,7 +54,7 @@ static void add_labels(bd_buffer *json, const bd_model *model) {
 static void add_model(bd_buffer *json, const bd_job *job) {
   const bd_model *model = &job->model;
   const bd_config *c = &model->checkpoint->config;
-  add_text(json, "dtype", bd_session_dtype_name(job->session));
+  add_text(json, "dtype", job->session->numerics.dtype);
   add_hash(json, "weights", model->weights_hash);
   bd_buffer_printf(json, ",\"encoder\":\"%d layers, %d heads, %s, epsilon %g\"", c->layers, c->heads,
                    bd_activation_name(c->activation), c->norm_epsilon);

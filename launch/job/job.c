@@ -16,6 +16,7 @@
 #include "launch/job/station.h"
 #include "launch/parquet/parquet.h"
 #include "launch/tasks/tasks.h"
+#include "model/arithmetic.h"
 
 enum { MOST_WORKERS = 16, TOKENIZE_BATCH_TOKENS = 32768, CHUNK_BYTES_PER_BATCH_TOKEN = 12 };
 
@@ -123,6 +124,7 @@ static bd_status load_model(bd_job *job, bd_session *session) {
   BD_CHECK(open_model(job, computes));
   if (computes) {
     BD_CHECK(bd_session_open_backend(session));
+    BD_CHECK(bd_resolve_numerics(session, model));
     BD_CHECK(bd_model_compile(model, session, session->world.size, 0));
     BD_CHECK(bd_model_load(model, session));
   }

@@ -8,10 +8,9 @@
 
 #include <stdatomic.h>
 
-#include "launch/job/fidelity.h"
 #include "launch/options.h"
 #include "launch/output/folder.h"
-#include "model/model.h"
+#include "model/fidelity.h"
 
 typedef enum { BD_READ, BD_TOKENIZE_STAGE, BD_COMPUTE, BD_COMMUNICATE, BD_WAIT, BD_WRITE, BD_STAGES } bd_stage;
 

@@ -139,10 +139,15 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
   if (f->rows) bd_buffer_printf(&json, "\"checked_rows\":%" PRId64 ",", f->rows);
   if (f->vectors) bd_buffer_printf(&json, "\"mean_cosine\":%.6f,", f->cosines / f->vectors);
   if (f->choices) bd_buffer_printf(&json, "\"choices\":%" PRId64 ",\"flips\":%" PRId64 ",", f->choices, f->flips);
+  if (session->backend) {
+    bd_buffer_printf(&json, "\n \"numerics\":");
+    bd_numerics_append_json(&json, &session->numerics);
+    bd_buffer_printf(&json, ",\n ");
+  }
   bd_buffer_printf(
       &json, "\"device\":\"%s\",\"dtype\":\"%s\",\"dp\":%d,\"tp\":%d,\"pp\":%d,\"threads\":%d,\n \"ranks\":[",
       session->backend ? session->backend->name : "cpu",
-      session->backend ? bd_session_dtype_name(session) : bd_dtype_name(BD_I32), job->model.mesh.size[BD_DATA_AXIS],
+      session->backend ? session->numerics.dtype : bd_dtype_name(BD_I32), job->model.mesh.size[BD_DATA_AXIS],
       job->model.mesh.size[BD_TENSOR_AXIS], job->model.mesh.stages, session->threads);
   for (int rank = 0; rank < session->world.size; rank++) describe_rank(&json, rank, &ranks[rank]);
   bd_buffer_printf(&json, "]}\n");
@@ -167,7 +172,7 @@ static void report_fidelity(bd_job *job) {
 bd_status bd_report_success(bd_job *job, double run_seconds) {
   const bd_group *world = &job->session->world;
   const bd_progress progress = world->rank ? (bd_progress){0} : bd_station_progress(job->station);
-  if (job->session->precision) report_fidelity(job);
+  if (bd_is_8_bit(job->session->numerics.products)) report_fidelity(job);
   if (world->rank == 0 && !job->options->quiet) print_closing_line(job, &progress, run_seconds);
   if (!job->options->stats) return BD_OK;
   rank_stats *ranks, mine = own_stats(job);

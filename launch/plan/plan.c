@@ -7,6 +7,7 @@
 #include "dist/hosts.h"
 #include "launch/commands.h"
 #include "launch/output/guard.h"
+#include "model/arithmetic.h"
 #include "model/hardware.h"
 
 enum { MOST_RANKS = 1 << 16, USUAL_GPUS_PER_HOST = 8 };
@@ -27,6 +28,7 @@ static bd_status describe_cluster(plan *p) {
   bd_hardware hardware;
   BD_CHECK(bd_hardware_parse(p->options->hardware, &hardware));
   BD_CHECK(bd_agree(&p->session->world, bd_session_describe_backend(p->session, &hardware)));
+  BD_CHECK(bd_resolve_numerics(p->session, &p->model));
   const int64_t usual = hardware.is_host ? p->question.ranks : USUAL_GPUS_PER_HOST, given = p->options->ranks_per_host;
   p->rates = bd_hardware_rates(&hardware, &p->model.checkpoint->config, (int)(given ? given : usual));
   bd_buffer_printf(&p->origin, "described: %s", hardware.source);
@@ -61,7 +63,7 @@ static bd_status imagine_ranks(plan *p) {
 static bd_status measure_cluster(plan *p) {
   bd_path kept_in;
   BD_CHECK(bd_session_open_backend(p->session));
-  bd_model_suit_dtype(&p->model, p->session);
+  BD_CHECK(bd_resolve_numerics(p->session, &p->model));
   bd_order_by_host(&p->session->world);
   BD_CHECK(bd_recall_rates(p->session, &p->model.checkpoint->config, &p->rates, kept_in));
   bd_buffer_printf(&p->origin, "measured here%s%s", *kept_in ? ", and kept in " : "", kept_in);
@@ -90,7 +92,10 @@ static void describe_choice(plan *p) {
   bd_buffer_printf(out, "Model    %s for %s: %d layers, hidden %d, %d heads, vocabulary %d\n", session->options.name,
                    bd_command_name(model->task), c->layers, c->hidden, c->heads, c->vocabulary);
   bd_buffer_printf(out, "Device   %s (%s), %s\n", session->backend->name, session->backend->description,
-                   bd_session_dtype_name(session));
+                   session->numerics.dtype);
+  bd_buffer_printf(out, "Numerics ");
+  bd_numerics_describe(out, &session->numerics);
+  bd_buffer_printf(out, "\n");
   bd_buffer_printf(out, "Ranks    %d, with %d on a host and %s for each\n", p->question.ranks,
                    (int)bd_min(p->rates.ranks_per_host, p->question.ranks),
                    bd_bytes_in_words(session->rank_memory).text);

@@ -1,0 +1,14 @@
+/* Runs a model whole on this rank, beside its loaded share or without one. */
+#pragma once
+
+#include "model/model.h"
+
+/* A task's results in host memory: fp32 values and, for fill-mask, the int32 tokens after them. */
+typedef struct {
+  bd_tensor of[2];
+} bd_outputs;
+
+/* Local. Runs `sequences` as one batch, on the back end and in the numerics of `session`, whichever the model itself
+ * was compiled for. It holds one step's weights at a time. The outputs lie in `arena`. */
+bd_status bd_run_whole(const bd_model *model, const bd_session *session, bd_sequences sequences, bd_arena *arena,
+                       bd_outputs *out);
