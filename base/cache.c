@@ -39,11 +39,9 @@ static bd_status write_draft(const char *path, const void *value, size_t bytes) 
 
 bd_status bd_cache_keep(const char *path, void *value, size_t bytes) {
   bd_path folder, draft;
-  char host[64] = ""; /* Hosts may share a home folder, and a process's number. */
-  gethostname(host, sizeof host - 1);
   BD_CHECK(bd_path_printf(folder, "%.*s", (int)(bd_base_name(path) - path - 1), path));
   BD_CHECK(bd_make_folders(folder));
-  BD_CHECK(bd_path_printf(draft, "%s.%s.%d", path, host, (int)getpid()));
+  BD_CHECK(bd_unique_path(draft, path));
   BD_CHECK(write_draft(draft, value, bytes));
   const bool settled = link(draft, path) == 0 || bd_cache_read(path, value, bytes);
   /* What lies there is damaged, or the file system has no links. */

@@ -6,8 +6,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+
+enum { MOST_LINKS = 40 };
 
 bd_status bd_path_printf(bd_path path, const char *format, ...) {
   va_list arguments;
@@ -20,6 +24,27 @@ bd_status bd_path_printf(bd_path path, const char *format, ...) {
 const char *bd_base_name(const char *path) {
   const char *slash = strrchr(path, '/');
   return slash ? slash + 1 : path;
+}
+
+bd_status bd_path_beside(bd_path path, const char *neighbour, const char *name) {
+  return bd_path_printf(path, "%.*s%s", (int)(bd_base_name(neighbour) - neighbour), neighbour, name);
+}
+
+bd_status bd_follow_links(bd_path out, const char *path) {
+  BD_CHECK(bd_path_printf(out, "%s", path));
+  for (int links = 0; links < MOST_LINKS; links++) {
+    bd_path content = "", next;
+    if (readlink(out, content, sizeof content - 1) < 0) break;
+    BD_CHECK(bd_path_beside(next, content[0] == '/' ? "" : out, content));
+    memcpy(out, next, sizeof next);
+  }
+  return BD_OK;
+}
+
+bd_status bd_unique_path(bd_path path, const char *prefix) {
+  uint64_t number;
+  if (getrandom(&number, sizeof number, 0) < 0) return bd_fail_on("get", "a random number");
+  return bd_path_printf(path, "%s%016" PRIx64, prefix, number);
 }
 
 void bd_set_file_error(const char *action, const char *path) {
@@ -44,6 +69,10 @@ bd_status bd_make_folders(const char *path) {
 bool bd_file_exists(const char *path) {
   struct stat info;
   return lstat(path, &info) == 0;
+}
+
+bd_status bd_remove_file(const char *path) {
+  return unlink(path) && errno != ENOENT ? bd_fail_on("remove", path) : BD_OK;
 }
 
 bd_status bd_file_read(bd_arena *arena, const char *path, bd_text *out) {
@@ -97,26 +126,90 @@ bd_status bd_sync(const char *path) {
   return status;
 }
 
-bd_status bd_file_write(const char *path, const bd_buffer *content) {
-  BD_CHECK(bd_buffer_status(content));
-  const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0) return bd_fail_on("write", path);
-  const bd_status status = bd_write(descriptor, path, content->data, content->size);
-  return close(descriptor) && status == BD_OK ? bd_fail_on("write", path) : status;
+bd_status bd_sync_written(int descriptor, const char *path, int64_t size) {
+  struct stat info;
+  if (fsync(descriptor) || fstat(descriptor, &info)) {
+    const bd_status status = bd_fail_on("write", path);
+    /* Linux keeps the pages that it failed to write, and a later reader would take them for the file. */
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    return status;
+  }
+  if (info.st_size == size) return BD_OK;
+  return bd_fail(BD_ERR_IO, "cannot write %s: it has %" PRId64 " bytes after %" PRId64 " were written", path,
+                 (int64_t)info.st_size, size);
+}
+
+bd_status bd_close_written(int *descriptor, const char *path) {
+  const bool failed = *descriptor >= 0 && close(*descriptor);
+  *descriptor = -1;
+  return failed ? bd_fail_on("write", path) : BD_OK;
+}
+
+bd_status bd_inherit_access(const char *path, const char *old) {
+  static const char acl_name[] = "system.posix_acl_access";
+  struct stat was, is;
+  if (stat(old, &was) || !S_ISREG(was.st_mode)) return BD_OK;
+  if (stat(path, &is)) return bd_fail_on("write", path);
+  mode_t mode = was.st_mode & ACCESSPERMS;
+  char acl[4096];
+  const ssize_t acl_size = getxattr(old, acl_name, acl, sizeof acl);
+  if (acl_size > 0 && setxattr(path, acl_name, acl, acl_size, 0)) return bd_fail_on("keep the permissions of", old);
+  const bool same_owners = was.st_uid == is.st_uid && was.st_gid == is.st_gid;
+  const bool same_group = same_owners || chown(path, was.st_uid, was.st_gid) == 0 || chown(path, -1, was.st_gid) == 0;
+  if (!same_group) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3; /* The new group gets no more than everyone had. */
+  if (mode == (is.st_mode & ACCESSPERMS) || chmod(path, mode) == 0) return BD_OK;
+  return bd_fail_on("keep the permissions of", old);
+}
+
+bd_status bd_draft_open(bd_file_draft *draft, const char *target) {
+  bd_path prefix;
+  draft->target = target;
+  BD_CHECK(bd_path_beside(prefix, target, BD_DRAFT_PREFIX));
+  BD_CHECK(bd_unique_path(draft->path, prefix));
+  draft->descriptor = open(draft->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (draft->descriptor < 0) return bd_fail_on("write", target);
+  const bd_status status = bd_inherit_access(draft->path, target);
+  return status == BD_OK ? BD_OK : bd_draft_close(draft, status);
+}
+
+bd_status bd_draft_close(bd_file_draft *draft, bd_status status) {
+  if (status != BD_OK) goto done;
+  BD_TRY(bd_sync_written(draft->descriptor, draft->target, lseek(draft->descriptor, 0, SEEK_CUR)));
+  BD_TRY(bd_close_written(&draft->descriptor, draft->target));
+  if (rename(draft->path, draft->target)) status = bd_fail_on("write", draft->target);
+done:
+  if (draft->descriptor >= 0) close(draft->descriptor);
+  if (status != BD_OK) unlink(draft->path);
+  return status;
 }
 
 bd_status bd_file_replace(const char *path, bd_text content) {
-  bd_status status = BD_OK;
-  bd_path draft;
-  BD_CHECK(bd_path_printf(draft, "%s.new", path));
-  const int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  bd_file_draft draft;
+  BD_CHECK(bd_draft_open(&draft, path));
+  return bd_draft_close(&draft, bd_write(draft.descriptor, path, content.data, content.size));
+}
+
+/* Whether another file can take this one's name. That rules out a device, a pipe, a file that the shell has opened, one
+ * that is mounted into a container, and one in a folder that is not the user's to change. */
+static bool is_replaceable(const char *path, const char *file) {
+  struct statx info;
+  bd_path folder;
+  if (statx(AT_FDCWD, path, 0, STATX_TYPE, &info)) return true;
+  if (strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0 || strncmp(path, "/proc/", 6) == 0)
+    return false;
+  return S_ISREG(info.stx_mode) && !(info.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+         bd_path_beside(folder, file, ".") == BD_OK && access(folder, W_OK) == 0;
+}
+
+bd_status bd_file_write(const char *path, const bd_buffer *content) {
+  bd_path file;
+  BD_CHECK(bd_buffer_status(content));
+  BD_CHECK(bd_follow_links(file, path));
+  if (is_replaceable(path, file)) return bd_file_replace(file, (bd_text){content->data, content->size});
+  const int descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
   if (descriptor < 0) return bd_fail_on("write", path);
-  BD_TRY(bd_write(descriptor, path, content.data, content.size));
-  if (fsync(descriptor) || rename(draft, path)) BD_TRY(bd_fail_on("write", path));
-done:
-  close(descriptor);
-  if (status != BD_OK) unlink(draft);
-  return status;
+  const bd_status status = bd_write(descriptor, path, content->data, content->size);
+  return close(descriptor) && status == BD_OK ? bd_fail_on("write", path) : status;
 }
 
 bool bd_file_opens_with(const char *path, const char *opening) {

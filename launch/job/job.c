@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -162,9 +161,9 @@ static uint64_t hash_sources(const bd_job *job) {
 static bd_status begin_folder(bd_job *job) { return bd_folder_begin(&job->folder); }
 
 static bd_status place_token(bd_job *job) {
-  uint64_t number;
-  if (getrandom(&number, sizeof number, 0) < 0) return bd_fail_on("get", "a random number");
-  BD_CHECK(bd_path_printf(job->token, "%s/.run-%016" PRIx64, job->output.path, number));
+  bd_path prefix;
+  BD_CHECK(bd_path_printf(prefix, "%s/.run-", job->output.path));
+  BD_CHECK(bd_unique_path(job->token, prefix));
   return bd_file_replace(job->token, (bd_text){0});
 }
 

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40 };
-
 typedef struct bd_file_id {
   uint64_t device, inode;
 } file_id;
@@ -63,17 +61,6 @@ bd_status bd_check_files(const bd_output *output, const char *target, bd_file_ch
     bd_path path;
     BD_CHECK(bd_role_path(path, output, target, role));
     if (*path) BD_CHECK(check(output, path));
-  }
-  return BD_OK;
-}
-
-bd_status bd_follow_links(bd_path out, const char *path) {
-  BD_CHECK(bd_path_printf(out, "%s", path));
-  for (int links = 0; links < MOST_LINKS; links++) {
-    bd_path content = "", next;
-    if (readlink(out, content, sizeof content - 1) < 0) break;
-    BD_CHECK(bd_path_beside(next, content[0] == '/' ? "" : out, content));
-    memcpy(out, next, sizeof next);
   }
   return BD_OK;
 }

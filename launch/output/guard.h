@@ -27,6 +27,3 @@ bd_status bd_check_report_path(const bd_output *output, const char *option, cons
 
 /* The same for --stats, which may be none of the output's files either. */
 bd_status bd_check_stats_path(const bd_output *output, const char *path);
-
-/* Where a chain of links at the end of `path` leads, even if nothing is there yet. */
-bd_status bd_follow_links(bd_path out, const char *path);

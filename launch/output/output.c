@@ -1,11 +1,9 @@
 #include "launch/output/output.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/json.h"
@@ -103,14 +101,6 @@ bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_f
   /* Readers of Parquet folders pass over names that start with an underscore. */
   const char *name = bd_base_name(main_file), *mark = role == BD_ERRORS_FILE && output->kind == BD_TO_FOLDER ? "_" : "";
   return bd_path_printf(path, "%.*s%s%s%s", (int)(name - main_file), main_file, mark, name, endings[role]);
-}
-
-bd_status bd_path_beside(bd_path path, const char *neighbour, const char *name) {
-  return bd_path_printf(path, "%.*s%s", (int)(bd_base_name(neighbour) - neighbour), neighbour, name);
-}
-
-bd_status bd_remove_file(const char *path) {
-  return unlink(path) && errno != ENOENT ? bd_fail_on("remove", path) : BD_OK;
 }
 
 bd_status bd_hash_identity(const char *identity, uint64_t *hash) {

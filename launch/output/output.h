@@ -64,12 +64,6 @@ typedef enum { BD_MAIN_FILE, BD_IDS_FILE, BD_ERRORS_FILE, BD_ROLES } bd_role;
 /* Empty if this kind of output has no such file. */
 bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_file, bd_role role);
 
-/* `name` in the folder that holds `neighbour`. */
-bd_status bd_path_beside(bd_path path, const char *neighbour, const char *name);
-
-/* It may be gone already. */
-bd_status bd_remove_file(const char *path);
-
 /* "npy" */
 const char *bd_format_name(bd_format format);
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
@@ -55,7 +56,9 @@ bool bd_workshop_has(const bd_output *output, const char *target, const char *na
 }
 
 /* A folder of the same name may be the user's, so only the names that a job makes are ever removed. */
-static bool is_ours(const char *name) { return strncmp(name, "part-", 5) == 0 || strncmp(name, BD_MOVES, 5) == 0; }
+static bool is_ours(const char *name) {
+  return fnmatch("@(part-|" BD_MOVES "|" BD_DRAFT_PREFIX ")*", name, FNM_EXTMATCH) == 0;
+}
 
 bd_status bd_workshop_clear(const bd_workshop *workshop) {
   bd_status status = BD_OK;

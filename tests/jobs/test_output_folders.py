@@ -113,7 +113,7 @@ def test_another_model_is_never_mixed_in(tmp_path, job):
 
 def test_a_running_job_keeps_other_settings_out(tmp_path, job):
     with Job(*job, env=fault(HANG_AT="moves")) as first:
-        wait_until(lambda: list((tmp_path / "out").glob(".*.partial/moves.new")))
+        wait_until(lambda: list((tmp_path / "out").glob(".*.partial/.draft-*")))
         assert "another job is writing" in refusal(*job, "--pooling", "cls", "--shard", "1/2", "--overwrite")
         run(*job, "--shard", "4/5")
         first.process.send_signal(signal.SIGKILL)
