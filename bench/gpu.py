@@ -33,12 +33,12 @@ from sentence_transformers import SentenceTransformer
 from tables import best_of, print_header, print_row
 from tuned import attentions, ceiling_rate, memory_rate, product_rate, tuned_rate
 
-TRIALS = ["graphs", "early-launch", "copy-streams", "double-buffers", "tuning"]
+TRIALS = ["graphs", "dependent-launch", "copy-streams", "double-buffers", "tuned-algorithms"]
 PATHS = {
     "default": [],
-    **{trial: [f"BERT_DIST_CUDA_TRY={trial}"] for trial in TRIALS},
-    "own-products": ["BERT_DIST_PRODUCTS=own"],
-    "all": ["BERT_DIST_CUDA_TRY=all", "BERT_DIST_PRODUCTS=own"],
+    **{trial: [f"BERT_DIST_PATHS=none,{trial}"] for trial in TRIALS},
+    "own-products": ["BERT_DIST_PATHS=none,deferred-norms"],
+    "all": ["BERT_DIST_PATHS=all"],
 }
 
 # For auto, and for fp8.

@@ -11,6 +11,7 @@ BD_BEGIN_C
 enum { BD_ROW_MULTIPLE = 16 };
 
 typedef struct bd_backend bd_backend;
+typedef struct bd_gpu bd_gpu;
 
 /* Only `run` is required. The others see the largest shapes that the call will have, and no data. */
 typedef struct {
@@ -31,6 +32,7 @@ struct bd_backend {
   const char *name;      /* "reference", "cpu" or "cuda" */
   char description[160]; /* the processor or card */
   bd_device *device;
+  bd_gpu *gpu;            /* NULL unless it runs on one */
   size_t memory_bytes;    /* of a GPU, what this rank may fill; 0 for host memory */
   char gpu_id[16];        /* of a GPU, the same on all ranks that use it; else zeros */
   unsigned dtypes;        /* a bit for each bd_dtype that products can run in */

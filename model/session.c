@@ -40,11 +40,24 @@ static size_t host_memory_per_rank(const bd_group *world) {
   return share;
 }
 
+/* Collective. */
+static bd_status open_gpu(bd_session *session, const bd_cuda_module *cuda) {
+  const bd_group *world = &session->world;
+  bd_path_override *override = &session->path_override;
+  BD_CHECK(bd_agree(world, bd_read_path_override(override)));
+  if (bd_require_same(world, (uint64_t) override->forced << 32 | override->forbidden, "BERT_DIST_PATHS") != BD_OK)
+    return bd_fail(BD_ERR_USAGE, "%s; mpirun -x passes it to all ranks", bd_error());
+  BD_CHECK(cuda->open(world, BD_GPU_OF_RANK, &session->backend));
+  if (!override->forced) return BD_OK;
+  const bd_path_choice forced = {.paths = override->forced, .forced = override->forced};
+  return bd_agree(world, session->backend->gpu->use_paths(session->backend, &forced));
+}
+
 bd_status bd_session_open_backend(bd_session *session) {
   const bd_cuda_module *cuda;
   BD_CHECK(find_gpus(session, &cuda));
   if (cuda) {
-    BD_CHECK(cuda->open(&session->world, &session->backend));
+    BD_CHECK(open_gpu(session, cuda));
   } else if (bd_chose(session->options.device, "reference")) {
     BD_CHECK(bd_reference_open(&session->backend));
   } else {

@@ -1,7 +1,7 @@
 /* What a model runs on: the user's options, the ranks and, once asked for, each rank's back end. */
 #pragma once
 
-#include "kernels/backend.h"
+#include "kernels/paths.h"
 #include "model/numerics.h"
 #include "model/options.h"
 
@@ -10,9 +10,10 @@ typedef struct {
   bd_group world;
   int threads;
   bd_backend *backend;
-  bd_numerics numerics;  /* once resolved */
-  bd_numerics yardstick; /* what an 8-bit job checks itself against */
-  size_t rank_memory;    /* what this rank may fill on its device */
+  bd_path_override path_override; /* of a GPU */
+  bd_numerics numerics;           /* once resolved */
+  bd_numerics yardstick;          /* what an 8-bit job checks itself against */
+  size_t rank_memory;             /* what this rank may fill on its device */
 } bd_session;
 
 /* Collective. Opens the same kind of back end on all ranks. */

@@ -24,10 +24,10 @@ endif()
 # executable, so that there is one error message and one MPI.
 add_library(bd_cuda_sources INTERFACE)
 target_sources(bd_cuda_sources INTERFACE
-  backend.c device.c gpus.c graphs.c linear.c logits.c product.c staging.c trials.c tuning.c
+  backend.c device.c gpus.c graphs.c linear.c logits.c product.c staging.c stopwatch.c tuning.c
   plain_gemm.cu pooling.cu rearrange.cu rotary.cu rowwise.cu standardize.cu term_weights.cu top_k.cu
   attention/even_work.cu attention/general.cu attention/packed.cu attention/work_list.c attention/lane_work.c
-  hopper/products.cu hopper/settings.c hopper/tensor_map.c
+  hopper/products.cu hopper/tensor_map.c
   ${PROJECT_SOURCE_DIR}/kernels/layout.c ${PROJECT_SOURCE_DIR}/dist/gpu_stream.c
   ${PROJECT_SOURCE_DIR}/dist/nccl.c ${PROJECT_SOURCE_DIR}/dist/nccl_environment.c)
 target_include_directories(bd_cuda_sources SYSTEM INTERFACE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})

@@ -1,5 +1,6 @@
 /* The module's entry, and the table of its kernels. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/hopper/products.h"
@@ -65,22 +66,44 @@ static bd_status connect_ranks(bd_backend *backend, const bd_group *group, bd_co
   return bd_nccl_connect(&cuda->stream, &cuda->layout, group, out);
 }
 
-static void close_backend(bd_backend *backend) {
-  bd_cuda *cuda = (bd_cuda *)backend;
+/* Leaves what is known about the card, and nothing on it. */
+static void stop(bd_cuda *cuda) {
+  if (!cuda->stream.handle) return;
   bd_cuda_free_work(cuda);
   bd_cuda_free_slabs(cuda);
-  if (cuda->stream.handle && bd_stream_settles(&cuda->stream)) {
+  if (bd_stream_settles(&cuda->stream)) {
+    bd_cuda_free_stopwatch(cuda);
     bd_cuda_stop_products(cuda);
     bd_stream_close(&cuda->stream);
   }
-  free(cuda);
+  cuda->stream = (bd_gpu_stream){.gpu = cuda->gpu.index};
+  memset(&cuda->uploads, 0, sizeof *cuda - offsetof(bd_cuda, uploads));
 }
 
-static bd_status start(bd_cuda *cuda) {
+static void close_backend(bd_backend *backend) {
+  stop((bd_cuda *)backend);
+  free(backend);
+}
+
+static bd_status use_paths(bd_backend *backend, const bd_path_choice *choice) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  stop(cuda);
+  cuda->gpu.choice = *choice;
+  cuda->gpu.choice.paths &= cuda->gpu.offered;
+  cuda->device = bd_cuda_device;
+  if (bd_cuda_uses(cuda, BD_PATH_GRAPHS)) bd_cuda_offer_graphs(&cuda->device);
+  backend->defers_norm = bd_cuda_uses(cuda, BD_PATH_DEFERRED_NORMS) ? bd_hopper_accepts : NULL;
   BD_CHECK(bd_stream_open(&cuda->stream));
-  if (bd_cuda_tries(cuda, BD_TRY_COPY_STREAMS)) BD_CHECK(bd_stream_open_copies(&cuda->stream));
+  if (bd_cuda_uses(cuda, BD_PATH_COPY_STREAMS)) BD_CHECK(bd_stream_open_copies(&cuda->stream));
   BD_CHECK(bd_cuda_start_products(cuda));
-  return bd_hopper_start(cuda);
+  return bd_cuda_uses(cuda, BD_PATH_HOPPER_GEMM) ? bd_hopper_load_kernels(cuda) : BD_OK;
+}
+
+static bd_status vacate(bd_backend *backend) {
+  bd_cuda *cuda = (bd_cuda *)backend;
+  stop(cuda);
+  BD_CHECK(bd_use_gpu(&cuda->stream));
+  return bd_cuda_status(cudaDeviceReset(), "leave the GPU");
 }
 
 static bd_status share_out_memory(bd_cuda *cuda) {
@@ -90,18 +113,19 @@ static bd_status share_out_memory(bd_cuda *cuda) {
   return BD_OK;
 }
 
-static bd_status open_backend(const bd_group *world, bd_backend **out) {
+static bd_status open_backend(const bd_group *world, int index, bd_backend **out) {
   *out = NULL;
   bd_cuda *cuda = malloc(sizeof *cuda);
   if (!cuda) return bd_agree(world, bd_fail(BD_ERR_MEMORY, "out of memory while starting CUDA"));
   *cuda = (bd_cuda){.backend = {.name = "cuda",
                                 .device = &cuda->device,
+                                .gpu = &cuda->gpu,
                                 .dtypes = 1U << BD_F32 | 1U << BD_F16 | 1U << BD_BF16,
                                 .default_dtype = BD_F16,
                                 .begin_batch = bd_cuda_begin_batch,
                                 .connect = connect_ranks,
                                 .close = close_backend},
-                    .device = bd_cuda_device};
+                    .gpu = {.use_paths = use_paths, .vacate = vacate, .lap = bd_cuda_lap}};
   for (int op = 0; op < BD_OP_COUNT; op++) {
     cuda->backend.kernels[op] = kernels[op].kernel;
     if (kernels[op].queue) cuda->backend.kernels[op].run = run;
@@ -109,10 +133,8 @@ static bd_status open_backend(const bd_group *world, bd_backend **out) {
 
   bd_status status;
   BD_TRY(bd_agree(world, BD_OK)); /* Meets a rank that had no memory. */
-  BD_TRY(bd_cuda_read_trials(world, &cuda->trials));
-  if (bd_cuda_tries(cuda, BD_TRY_GRAPHS)) bd_cuda_offer_graphs(&cuda->device);
-  BD_TRY(bd_cuda_choose_gpu(cuda, world));
-  BD_TRY(bd_agree(world, start(cuda)));
+  BD_TRY(bd_cuda_choose_gpu(cuda, world, index));
+  BD_TRY(bd_agree(world, use_paths(&cuda->backend, &(bd_path_choice){0})));
   BD_TRY(bd_agree(world, share_out_memory(cuda)));
   *out = &cuda->backend;
 done:

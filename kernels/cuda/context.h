@@ -5,9 +5,8 @@
 
 #include "base/buffer.h"
 #include "dist/nccl.h"
-#include "kernels/backend.h"
 #include "kernels/cuda/attention/work_list.h"
-#include "kernels/cuda/trials.h"
+#include "kernels/paths.h"
 
 BD_BEGIN_C
 
@@ -16,18 +15,20 @@ enum { BD_CUDA_LIST_SIZES = 12, BD_CUDA_SLABS = 4 };
 typedef struct {
   bd_backend backend;
   bd_device device;
+  bd_gpu gpu;
   bd_gpu_stream stream;
   bd_gpu_layout layout;
   int capability; /* such as 90 */
   int multiprocessors, ranks_on_gpu;
   int beside_nccl; /* the multiprocessors that a collective leaves free */
-  unsigned trials; /* a bit for each that was asked for, and that this card can take */
 
+  /* All from here on starts afresh when the paths change. */
   struct {
     bd_landing slabs[BD_CUDA_SLABS];
     int present;
     size_t room; /* at the end of the present one */
   } uploads;
+  cudaEvent_t laps[2];
 
   cublasLtHandle_t blas;
   void *blas_workspace;
@@ -35,9 +36,8 @@ typedef struct {
   bool blas_scales; /* It can apply an fp8 product's scales for rows and columns. */
 
   struct {
-    bool on;
     void *encoder; /* of tensor maps */
-    int resident_pairs, forced_tiling;
+    int resident_pairs;
   } hopper;
 
   bd_buffer planned_work;
@@ -50,7 +50,7 @@ typedef struct {
 
 static inline bd_cuda *bd_cuda_of(bd_device *device) { return (bd_cuda *)((char *)device - offsetof(bd_cuda, device)); }
 
-static inline bool bd_cuda_tries(const bd_cuda *cuda, bd_cuda_trial trial) { return cuda->trials >> trial & 1; }
+static inline bool bd_cuda_uses(const bd_cuda *cuda, bd_gpu_path path) { return cuda->gpu.choice.paths >> path & 1; }
 
 /* What a kernel with resident blocks may fill. A block that had to wait for NCCL's would double its time. */
 static inline int bd_cuda_multiprocessors(const bd_cuda *cuda, const bd_call *call) {
@@ -62,7 +62,11 @@ static inline bool bd_cuda_aligned(const void *data) { return (uintptr_t)data % 
 
 /* gpus.c. Counting is local. Choosing is collective, and fills in what `cuda` knows about the card. */
 bd_status bd_cuda_count_gpus(int *count);
-bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world);
+bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world, int index);
+
+/* stopwatch.c */
+bd_status bd_cuda_lap(bd_backend *backend, double *seconds);
+void bd_cuda_free_stopwatch(bd_cuda *cuda);
 
 /* device.c */
 extern const bd_device bd_cuda_device;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/module.h"
 
 enum { OLDEST_GENERATION = 8, MAX_GPUS = 64 };
 enum { TWO_WIDE_BUFFERS_BYTES = 2 * 3 * BD_ATTENTION_STAGE_ROWS * 128 * 2 }; /* of 16-bit heads of 128 */
@@ -57,26 +58,37 @@ bd_status bd_cuda_count_gpus(int *count) {
   return status;
 }
 
-static void drop_trials_beyond(const struct cudaDeviceProp *card, unsigned *trials) {
-  /* Later cards run the sm_80 PTX, which does not wait for the previous kernel. */
-  if (card->major != 9) *trials &= ~(1U << BD_TRY_EARLY_LAUNCH);
-  if (card->sharedMemPerBlockOptin < TWO_WIDE_BUFFERS_BYTES) *trials &= ~(1U << BD_TRY_DOUBLE_BUFFERS);
+static bd_path_set paths_of(const struct cudaDeviceProp *card) {
+  bd_path_set paths = BD_ONLY(BD_PATH_TUNED_ALGORITHMS) | BD_ONLY(BD_PATH_GRAPHS) | BD_ONLY(BD_PATH_COPY_STREAMS);
+  /* Later cards run code made for sm_80, which does not wait for the previous kernel. */
+  if (card->major == 9) paths |= BD_HOPPER_PATHS | BD_ONLY(BD_PATH_DEPENDENT_LAUNCH);
+  if (card->sharedMemPerBlockOptin >= TWO_WIDE_BUFFERS_BYTES) paths |= BD_ONLY(BD_PATH_DOUBLE_BUFFERS);
+  return paths;
 }
 
-static bd_status take_gpu(bd_cuda *cuda, int local_rank, gpu_list *gpus, cudaUUID_t *uuid) {
+static void name_kind(bd_cuda *cuda) {
+  int driver = 0, runtime = 0;
+  cudaDriverGetVersion(&driver);
+  cudaRuntimeGetVersion(&runtime);
+  snprintf(cuda->gpu.kind, sizeof cuda->gpu.kind, "%s, %d multiprocessors, driver %d, runtime %d, cuBLAS %zu",
+           cuda->backend.description, cuda->multiprocessors, driver, runtime, cublasLtGetVersion());
+}
+
+static bd_status take_gpu(bd_cuda *cuda, int local_rank, int index, gpu_list *gpus, cudaUUID_t *uuid) {
   BD_CHECK(list_gpus(gpus));
   if (gpus->count == 0) return bd_fail(BD_ERR_DEVICE, "no GPU is visible");
-  cuda->stream.gpu = gpus->index[local_rank % gpus->count];
+  cuda->gpu.index = cuda->stream.gpu = index == BD_GPU_OF_RANK ? gpus->index[local_rank % gpus->count] : index;
   struct cudaDeviceProp card;
   BD_CHECK(describe(cuda->stream.gpu, &card));
   *uuid = card.uuid;
   memcpy(cuda->backend.gpu_id, &card.uuid, sizeof cuda->backend.gpu_id);
   cuda->capability = 10 * card.major + card.minor;
-  cuda->multiprocessors = card.multiProcessorCount;
+  cuda->gpu.multiprocessors = cuda->multiprocessors = card.multiProcessorCount;
   cuda->beside_nccl = cuda->multiprocessors - (int)bd_min(bd_nccl_multiprocessors(), cuda->multiprocessors / 3);
-  drop_trials_beyond(&card, &cuda->trials);
+  cuda->gpu.offered = paths_of(&card);
   snprintf(cuda->backend.description, sizeof cuda->backend.description, "%.100s, sm_%d%d, %zu GiB", card.name,
            card.major, card.minor, card.totalGlobalMem >> 30);
+  name_kind(cuda);
   return BD_OK;
 }
 
@@ -105,12 +117,12 @@ static void survey(bd_cuda *cuda, const bd_group *world, const bd_group *host, c
   cuda->ranks_on_gpu = occurrences(taken, world->size, mine);
 }
 
-bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world) {
+bd_status bd_cuda_choose_gpu(bd_cuda *cuda, const bd_group *world, int index) {
   bd_group host = bd_group_on_host(world);
   gpu_list gpus = {0};
   cudaUUID_t mine, *taken = calloc(world->size, sizeof *taken);
-  const bd_status local =
-      taken ? take_gpu(cuda, host.rank, &gpus, &mine) : bd_fail(BD_ERR_MEMORY, "out of memory while choosing a GPU");
+  const bd_status local = taken ? take_gpu(cuda, host.rank, index, &gpus, &mine)
+                                : bd_fail(BD_ERR_MEMORY, "out of memory while choosing a GPU");
   const bd_status status = bd_agree(world, local);
   if (local == BD_OK && status == BD_OK) survey(cuda, world, &host, &gpus, &mine, taken);
   free(taken);

@@ -39,7 +39,7 @@ inline cudaLaunchAttribute clusters_of(unsigned blocks) {
 template <class Arguments, class... OptionalPrevious>
 bd_status launch(const bd_cuda *cuda, const char *action, void (*kernel)(Arguments, OptionalPrevious...),
                  const Grid &grid, const std::decay_t<Arguments> &arguments) {
-  Previous previous = {sizeof...(OptionalPrevious) && bd_cuda_tries(cuda, BD_TRY_EARLY_LAUNCH) && grid.is_small()};
+  Previous previous = {sizeof...(OptionalPrevious) && bd_cuda_uses(cuda, BD_PATH_DEPENDENT_LAUNCH) && grid.is_small()};
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {grid.blocks, dim3(grid.threads), grid.shared_bytes, cuda->stream.handle, attributes, 0};
   if (previous.may_be_running) {

@@ -5,13 +5,16 @@
 
 BD_BEGIN_C
 
+enum { BD_GPU_OF_RANK = -1 };
+
 /* The module exports one of these, named bd_cuda_module_entry. */
 typedef struct {
   /* Local. With no driver or no card it gives 0; a card that cannot be used is an error. */
   bd_status (*count_devices)(int *count);
-  /* Collective over `world`, and every rank returns the same status. Takes the visible GPU of the caller's rank on
-   * its host. If ranks share a GPU, one of them gives a notice. */
-  bd_status (*open)(const bd_group *world, bd_backend **out);
+  /* Collective over `world`, and every rank returns the same status. Takes the visible GPU of this
+   * index or, with BD_GPU_OF_RANK, that of the caller's rank on its host. If ranks share a GPU, one of them gives a
+   * notice. The back end starts on the plain path. */
+  bd_status (*open)(const bd_group *world, int index, bd_backend **out);
 } bd_cuda_module;
 
 /* Local. Gives the module if this rank has a usable GPU, and NULL if the host has none. A GPU that is present but

@@ -196,7 +196,7 @@ static cublasStatus_t make_plan(const bd_cuda *cuda, const problem *p, const bd_
   BLAS_CHECK(describe_operation(p, d));
   BLAS_CHECK(point_to_vectors(d, product));
   BLAS_CHECK(describe_preference(p, d));
-  const bool tunes = bd_cuda_tries(cuda, BD_TRY_TUNING);
+  const bool tunes = bd_cuda_uses(cuda, BD_PATH_TUNED_ALGORITHMS);
   if (!tunes) list_choices(cuda, d, 1); /* One is quicker to find. */
   if (d->choice_count == 0) list_choices(cuda, d, BD_CUDA_CANDIDATES);
   if (!tunes) d->choice_count = bd_min(d->choice_count, 1);

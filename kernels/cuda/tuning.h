@@ -1,4 +1,4 @@
-/* Chooses among cuBLASLt's algorithms by timing them, once for each machine. */
+/* Chooses among cuBLASLt's algorithms by timing them. */
 #pragma once
 
 #include "kernels/cuda/context.h"
@@ -14,6 +14,6 @@ typedef struct {
   const void *context;
 } bd_cuda_race;
 
-/* Gives the kept choice. If there is none, it waits for the stream and runs the race. A choice that cannot be kept
- * would not repeat, so then it gives the first candidate, and turns tuning off. */
+/* Gives the choice in the card's table, or else the first candidate. If the path is forced, it first waits for the
+ * stream, and runs the race that the table lacks. */
 bd_status bd_cuda_fastest_algorithm(bd_cuda *cuda, const bd_cuda_race *race, cublasLtMatmulAlgo_t *out);

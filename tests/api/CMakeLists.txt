@@ -15,5 +15,5 @@ add_test(NAME runtime COMMAND mpirun --allow-run-as-root --oversubscribe -np 4 $
 bd_sanitized_tests(builders runtime)
 if(NOT BD_SANITIZE AND TARGET bd_cuda_sources) # A context that names no device then gets an emulated GPU.
   set_property(TEST runtime PROPERTY ENVIRONMENT BERT_DIST_CUDA_MODULE=$<TARGET_FILE:bert_dist_cuda_emulated>
-               BERT_DIST_CUDA_TRY=all BD_EMULATED_GPUS=90 CUDA_VISIBLE_DEVICES=0)
+               BERT_DIST_PATHS=all BD_EMULATED_GPUS=90 CUDA_VISIBLE_DEVICES=0)
 endif()

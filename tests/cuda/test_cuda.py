@@ -22,9 +22,16 @@ needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU, or a build without C
 
 TPS = [1, 2, 3, 4]
 DTYPES = ["fp32", "fp16", "bf16"]
-GRAPHS = {"BERT_DIST_CUDA_TRY": "graphs"}
-ALL_TRIALS = {"BERT_DIST_CUDA_TRY": "all"}
-ALL_PATHS = ALL_TRIALS | {"BERT_DIST_PRODUCTS": "own"}
+
+
+def paths(*names):
+    """These paths, and no others."""
+    return {"BERT_DIST_PATHS": ",".join(["none", *filter(None, names)])}
+
+
+GRAPHS = paths("graphs")
+ALL_PATHS = {"BERT_DIST_PATHS": "all"}
+ALL_BUT_HOPPER_GEMM = {"BERT_DIST_PATHS": "all,-hopper-gemm"}
 
 # Relative. A logit's rounding error is its probability's relative error.
 SCORE_TOLERANCE = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 5e-2}
@@ -98,7 +105,7 @@ OWN_GPU_ONLY = ("sh", "-c", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0
 @needs_emulator
 def test_doctor_on_hopper_with_all_opt_in_paths():
     result = assert_doctor_passes(1, env=emulated(90, BD_EMULATED_LOG="1", **ALL_PATHS))
-    assert "own products" in result.stdout
+    assert "blocks of 384 threads" in result.stderr  # our GEMMs
     assert "192 KB of shared memory" in result.stderr  # two buffers for heads of 128
 
 
@@ -207,11 +214,11 @@ def test_the_card_has_the_next_batch_before_the_host_waits_for_the_last():
 
 
 @needs_emulator
-@pytest.mark.parametrize("trials", ["", "copy-streams"])
-def test_uploads_go_round_their_slabs_several_times(trials):
+@pytest.mark.parametrize("path", ["", "copy-streams"])
+def test_uploads_go_round_their_slabs_several_times(path):
     job = ("embed", "--model", "random:mini", "--text", "a", "--max-batch-tokens", 16, "--max-length", 16)
-    output, notes = logged(*job, "--dtype", "fp32", BERT_DIST_CUDA_TRY=trials)
-    assert (notes["upload beside the kernels"] > 0) == bool(trials)
+    output, notes = logged(*job, "--dtype", "fp32", **paths(path))
+    assert (notes["upload beside the kernels"] > 0) == bool(path)
     assert_same_vectors(json_lines(output), reference(*job), "fp32")
 
 
@@ -234,12 +241,17 @@ def test_profiler_ranges_name_the_layers():
 
 @needs_emulator
 @pytest.mark.parametrize(
-    ("capability", "trials", "early"),
-    [(90, "", False), (90, "early-launch", True), (80, "all", False), (100, "all", False)],
+    ("capability", "path", "early"),
+    [
+        (90, "", False),
+        (90, "dependent-launch", True),
+        (80, "dependent-launch", False),
+        (100, "dependent-launch", False),
+    ],
 )
-def test_kernels_start_early_only_on_request_and_on_hopper(capability, trials, early):
+def test_kernels_start_early_only_on_request_and_on_hopper(capability, path, early):
     job = (*SHORT_ROWS, "--text", "a b")
-    output, notes = logged(*job, BD_EMULATED_GPUS=str(capability), CUDA_VISIBLE_DEVICES="0", BERT_DIST_CUDA_TRY=trials)
+    output, notes = logged(*job, BD_EMULATED_GPUS=str(capability), CUDA_VISIBLE_DEVICES="0", **paths(path))
     assert (notes["early launch"] > 0) == early
     assert_same_vectors(json_lines(output), reference(*job), "fp32")
 
@@ -264,7 +276,7 @@ def test_graphs_replay_batches_of_mixed_lengths_bit_for_bit(tmp_path, task, tp, 
     job += ("--tp", tp, "--pp", pp, "--overlap", overlap, "--input", tmp_path, "--output", "-")
     for number, batch in enumerate(MIXED):  # No batch spans two files.
         (tmp_path / f"{number}.txt").write_text("".join(f"{sentence(n, n - 1)} {last}\n" for n in batch))
-    (plain, plain_notes), (replayed, notes) = (logged(*job, ranks=tp * pp, **env) for env in ({}, ALL_TRIALS))
+    (plain, plain_notes), (replayed, notes) = (logged(*job, ranks=tp * pp, **env) for env in ({}, ALL_BUT_HOPPER_GEMM))
     assert (plain_notes["capture"], notes["capture"], notes["graph launch"]) == (0, 1, launches)
     assert replayed == plain
 
@@ -308,7 +320,7 @@ def fault(name, **more):
     return emulated(80, 80, BD_EMULATED_FAULT=name, **more)
 
 
-GRAPHS_ON_RANK_1 = ("sh", "-c", '[ $OMPI_COMM_WORLD_RANK = 0 ] || export BERT_DIST_CUDA_TRY=graphs; exec "$0" "$@"')
+GRAPHS_ON_RANK_1 = ("sh", "-c", '[ $OMPI_COMM_WORLD_RANK = 0 ] || export BERT_DIST_PATHS=graphs; exec "$0" "$@"')
 SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
 
 
@@ -328,8 +340,8 @@ SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
         pytest.param(
             emulated(80, BERT_DIST_CUDA_MODULE=__file__), (), "invalid ELF header; --device cpu", id="bad module"
         ),
-        pytest.param(emulated(80, BERT_DIST_CUDA_TRY="graphs,on"), (), 'has "on", but takes all, gr', id="bad trial"),
-        pytest.param(emulated(80), GRAPHS_ON_RANK_1, "TRY differs from rank 0", id="graphs on one rank"),
+        pytest.param(emulated(80, BERT_DIST_PATHS="graphs,on"), (), 'has "on", but takes all, none', id="bad path"),
+        pytest.param(emulated(80), GRAPHS_ON_RANK_1, "PATHS differs from rank 0", id="graphs on one rank"),
         pytest.param(emulated(80, CUDA_VISIBLE_DEVICES=""), (), "no GPU is visible", id="hidden cards"),
     ],
 )

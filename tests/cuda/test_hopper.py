@@ -16,16 +16,22 @@ from cuda.test_cuda import (
     emulated,
     needs_emulator,
     needs_gpu,
+    paths,
     reference,
     sentence,
 )
 
-OWN = {"BERT_DIST_PRODUCTS": "own"}
+OWN = paths("deferred-norms")
+SEPARATE_NORMS = paths("hopper-gemm")
 TILES = ["128x192", "192x128", "128x128", "64x128"]
 
 # One batch of 415 tokens: every tile leaves a tail of rows, and a block takes several tiles.
 TINY = ("embed", "--model", "random:tiny", *texts(*(sentence(n, n) for n in (126, 1, 100, 63, 115))))
 SHORT = ("embed", "--model", "random:tiny", *texts(sentence(0, 30), sentence(1, 36)))
+
+
+def tuned(tuning):
+    return SEPARATE_NORMS if tuning == "separate-norms" else paths("deferred-norms", tuning and f"tile-{tuning}")
 
 
 @functools.cache
@@ -57,7 +63,7 @@ def assert_as_good_as_cublas(got, library, want):
 @needs_emulator
 @pytest.mark.parametrize("tuning", [*TILES, "separate-norms"])
 def test_a_model_with_each_tile(tuning):
-    got, notes = on_emulator(*TINY, **OWN, BERT_DIST_HOPPER=tuning)
+    got, notes = on_emulator(*TINY, **tuned(tuning))
     assert_as_good_as_cublas(got, on_emulator(*TINY)[0], reference(*TINY))
     assert (sum(grids(notes).values()), notes["heuristic"]) == (8, 0)
     # Embeddings, two layers of four products and attention, their norms or only the last, and pooling.
@@ -70,7 +76,7 @@ def test_trained_weights_with_deferred_norms():
     job = ("embed", "--model", MINILM, *texts("A man is playing a guitar.", "Steep green tea briefly."))
     got, notes = on_emulator(*job, **OWN)
     assert notes["heuristic"] == 0
-    assert_as_good_as_cublas(got, on_emulator(*job, **OWN, BERT_DIST_HOPPER="separate-norms")[0], reference(*job))
+    assert_as_good_as_cublas(got, on_emulator(*job, **tuned("separate-norms"))[0], reference(*job))
 
 
 @needs_emulator
@@ -95,7 +101,7 @@ def test_other_programs(options, ranks, products):
 def test_e4m3_operands(tile):
     """Rounding to e4m3 makes its error, so the library's and ours are alike in size but not the same."""
     job = (*SHORT, "--dtype", "fp8")
-    got, notes = on_emulator(*job, **OWN, BERT_DIST_HOPPER=tile)
+    got, notes = on_emulator(*job, **tuned(tile))
     library, library_notes = on_emulator(*job)
     assert error(got, reference(*SHORT)) <= 1.2 * error(library, reference(*SHORT))
     assert 0 < 4 * notes["fp8 product with scales"] == library_notes["fp8 product with scales"]  # only up is left
@@ -104,7 +110,7 @@ def test_e4m3_operands(tile):
 @needs_emulator
 def test_overlapping_lanes_leave_a_multiprocessor_to_nccl():
     for overlap, blocks in [("no", 3), ("yes", 2)]:
-        got, notes = on_emulator(*TINY, "--tp", 2, "--overlap", overlap, ranks=2, **OWN, BERT_DIST_HOPPER="64x128")
+        got, notes = on_emulator(*TINY, "--tp", 2, "--overlap", overlap, ranks=2, **tuned("64x128"))
         assert_same_vectors(got, reference(*TINY), "fp16")
         assert max(grids(notes)) == blocks
 
@@ -113,16 +119,18 @@ def test_overlapping_lanes_leave_a_multiprocessor_to_nccl():
 def test_graphs_and_early_launches_change_no_bit():
     job = ("embed", "--model", "random:tiny", "--max-length", 16, "--max-batch-tokens", 16)
     job += tuple(texts(*(sentence(n, 14) for n in range(4))))
-    got, notes = on_emulator(*job, **OWN, BERT_DIST_CUDA_TRY="graphs,early-launch")
+    got, notes = on_emulator(*job, **paths("deferred-norms", "graphs", "dependent-launch"))
     assert notes["graph launch"] >= 2
     assert notes["early launch"] == launches(notes)
     assert got == on_emulator(*job, **OWN)[0]
 
 
 @needs_emulator
-@pytest.mark.parametrize(("card", "products"), [(80, "own"), (100, "own"), (90, ""), (90, "onednn"), (90, "own-float")])
-def test_otherwise_cublas_does_them(card, products):
-    _, notes = on_emulator("embed", "--model", "random:tiny", "--text", "a", card=card, BERT_DIST_PRODUCTS=products)
+@pytest.mark.parametrize(
+    ("card", "names"), [(80, "hopper-gemm"), (100, "hopper-gemm"), (90, ""), (90, "all,-hopper-gemm")]
+)
+def test_otherwise_cublas_does_them(card, names):
+    _, notes = on_emulator("embed", "--model", "random:tiny", "--text", "a", card=card, BERT_DIST_PATHS=names)
     assert notes["heuristic"] > 0
     assert not grids(notes)
 
@@ -131,8 +139,9 @@ def test_otherwise_cublas_does_them(card, products):
 @pytest.mark.parametrize(
     ("env", "code", "message"),
     [
-        ({"BERT_DIST_PRODUCTS": "mine"}, 2, 'BERT_DIST_PRODUCTS is "mine", not own'),
-        ({"BERT_DIST_HOPPER": "128x12"}, 2, f"not separate-norms or a tile: {' '.join(TILES)}"),
+        (paths("tile-128x12"), 2, " ".join(f"tile-{tile}" for tile in TILES)),
+        (paths("tile-128x128", "tile-64x128"), 2, "forces more than one tile"),
+        (paths("deferred-norms", "-hopper-gemm"), 2, "both forces and forbids"),
         ({"BD_EMULATED_FAULT": "no-tensor-maps"}, 1, "driver lacks cuTensorMapEncodeTiled"),
     ],
 )
@@ -143,8 +152,8 @@ def test_a_refusal_names_its_cause(env, code, message):
 @needs_gpu
 @pytest.mark.parametrize("tuning", ["", *TILES, "separate-norms"])
 def test_on_a_card(tuning):
-    env = OWN | {"BERT_DIST_HOPPER": tuning}
-    if "own products" not in assert_doctor_passes(1, env=env).stdout:
+    env = tuned(tuning)
+    if "sm_90" not in assert_doctor_passes(1, env=env).stdout:
         pytest.skip("the card is no Hopper")
     # doctor's batches give a block one tile. This one has several for each of 132 blocks.
     job = ("embed", "--model", "random:mini", "--device", "cuda", "--max-batch-tokens", 32768)

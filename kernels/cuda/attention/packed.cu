@@ -39,7 +39,7 @@ bd_status launch_for_size(const bd_cuda *cuda, const bd_call *call, const Attent
     if (args.mask || args.interleaved) return launch_resident<T, HeadDim, false, true>(cuda, call, args);
     if (args.plain()) return launch_resident<T, HeadDim, true, false>(cuda, call, args);
   } else {
-    if (!bd_cuda_tries(cuda, BD_TRY_DOUBLE_BUFFERS))
+    if (!bd_cuda_uses(cuda, BD_PATH_DOUBLE_BUFFERS))
       return launch_resident<T, HeadDim, false, false, 1>(cuda, call, args);
   }
   return launch_resident<T, HeadDim, false, false>(cuda, call, args);

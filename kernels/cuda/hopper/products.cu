@@ -2,8 +2,6 @@
 #include "kernels/cuda/hopper/products.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstring>
 #include <iterator>
 
 #include "base/e4m3.h"
@@ -72,12 +70,21 @@ int64_t resident_clusters(const bd_cuda *cuda, const bd_call *call, const Tiling
   return tiling.cluster == 1 ? allowed : bd_min(allowed, cuda->hopper.resident_pairs);
 }
 
+// A tile that qualification chose was timed on a full batch, so small GEMMs still go by the costs.
+bool is_preferred(const bd_cuda *cuda, int tiling, const Problem &problem) {
+  static_assert(std::size(kTilings) == __builtin_popcount(BD_TILE_PATHS), "the tiles' paths are in the same order");
+  const auto path = bd_gpu_path(BD_PATH_TILE_128X192 + tiling);
+  const Tiling &t = kTilings[tiling];
+  const bool is_large = problem.cluster_tiles(t) * t.cluster >= 2 * cuda->multiprocessors;
+  return bd_cuda_uses(cuda, path) && (is_large || cuda->gpu.choice.forced & BD_ONLY(path));
+}
+
 // It depends on the problem alone, so results repeat, and whoever reads moments knows how they were written.
 const Kernel &choose(const bd_cuda *cuda, const bd_call *call, const Problem &problem) {
   const auto duration = [&](const Kernel &kernel) -> float {
     const Tiling &t = kTilings[kernel.tiling];
     if (!problem.suits(kernel)) return INFINITY;
-    if (kernel.tiling == cuda->hopper.forced_tiling) return 0;
+    if (is_preferred(cuda, kernel.tiling, problem)) return 0;
     return bd_ceil_div(problem.cluster_tiles(t), resident_clusters(cuda, call, t)) * t.cost * t.rows * t.columns;
   };
   return *std::min_element(std::begin(kKernels), std::end(kKernels),
@@ -97,19 +104,6 @@ DeferredNorm norm_of(const bd_cuda *cuda, const bd_call *call) {
   return {data_or_null<float2>(call->in[BD_MOMENTS]), parts, int(source.n), call->attributes.epsilon};
 }
 
-bd_status force_tiling(bd_cuda *cuda, const char *tile) {
-  cuda->hopper.forced_tiling = -1;
-  if (!tile) return BD_OK;
-  char names[128] = "", *end = names;
-  for (const Tiling &t : kTilings) {
-    const char *name = end + 1;
-    end += snprintf(end, std::end(names) - end, " %dx%d", t.rows, t.columns);
-    if (strcmp(tile, name) == 0) cuda->hopper.forced_tiling = &t - kTilings;
-  }
-  if (cuda->hopper.forced_tiling >= 0) return BD_OK;
-  return bd_fail(BD_ERR_USAGE, "BERT_DIST_HOPPER is \"%s\", not separate-norms or a tile:%s", tile, names);
-}
-
 // A pair must lie within one group of multiprocessors, so fewer may fit than half their count.
 bd_status count_pairs(bd_cuda *cuda, const Kernel &kernel) {
   cudaLaunchAttribute pair = clusters_of(2);
@@ -118,7 +112,7 @@ bd_status count_pairs(bd_cuda *cuda, const Kernel &kernel) {
   BD_CHECK(
       bd_cuda_status(cudaOccupancyMaxActiveClusters(pairs, reinterpret_cast<const void *>(kernel.function), &config),
                      "size the products' grid"));
-  return *pairs ? BD_OK : bd_fail(BD_ERR_DEVICE, "this GPU has no room for a cluster of BERT_DIST_PRODUCTS=own");
+  return *pairs ? BD_OK : bd_fail(BD_ERR_DEVICE, "this GPU has no room for a cluster of the path hopper-gemm");
 }
 
 }  // namespace
@@ -126,8 +120,8 @@ bd_status count_pairs(bd_cuda *cuda, const Kernel &kernel) {
 
 using namespace hopper;
 
-bd_status bd_hopper_load_kernels(bd_cuda *cuda, const char *tile) {
-  BD_CHECK(force_tiling(cuda, tile));
+bd_status bd_hopper_load_kernels(bd_cuda *cuda) {
+  BD_CHECK(bd_hopper_find_encoder(cuda));
   for (const Kernel &kernel : kKernels)
     BD_CHECK(bd_cuda_status(cudaFuncSetAttribute(reinterpret_cast<const void *>(kernel.function),
                                                  cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
@@ -149,7 +143,7 @@ bool bd_hopper_accepts(const bd_call *call) {
 // The library's caller may lend memory that is not aligned.
 bool bd_hopper_takes(const bd_cuda *cuda, const bd_call *call) {
   if (bd_shares_a_norm(call)) return true;
-  if (!cuda->hopper.on || !bd_hopper_accepts(call)) return false;
+  if (!bd_cuda_uses(cuda, BD_PATH_HOPPER_GEMM) || !bd_hopper_accepts(call)) return false;
   return bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
 }
 

@@ -7,16 +7,13 @@
 
 BD_BEGIN_C
 
-/* settings.c. Turns the products on, if the environment asks for them and the card is a Hopper. */
-bd_status bd_hopper_start(bd_cuda *cuda);
-
 /* tensor_map.c: a dense matrix that moves in boxes of `box_rows` rows of 128 bytes, swizzled in shared memory.
  * Loads give zeros outside the matrix, and stores are clipped to it. */
 bd_status bd_hopper_find_encoder(bd_cuda *cuda);
 bd_status bd_hopper_map(const bd_cuda *cuda, const bd_tensor *matrix, int box_rows, CUtensorMap *map);
 
-/* products.cu. `tile`, if not NULL, is the one to use wherever it was built, as in "128x192". */
-bd_status bd_hopper_load_kernels(bd_cuda *cuda, const char *tile);
+/* products.cu */
+bd_status bd_hopper_load_kernels(bd_cuda *cuda);
 
 /* Whether a kernel takes a LINEAR of these slots, types and shapes; and whether to run this one, with its data. */
 bool bd_hopper_accepts(const bd_call *call);

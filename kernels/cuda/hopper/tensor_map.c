@@ -15,7 +15,7 @@ bd_status bd_hopper_find_encoder(bd_cuda *cuda) {
   const cudaError_t error = cudaGetDriverEntryPoint(name, encoder, cudaEnableDefault, NULL);
 #endif
   if (error == cudaSuccess && *encoder) return BD_OK;
-  return bd_fail(BD_ERR_DEVICE, "the NVIDIA driver lacks %s, which BERT_DIST_PRODUCTS=own needs", name);
+  return bd_fail(BD_ERR_DEVICE, "the NVIDIA driver lacks %s, which the path hopper-gemm needs", name);
 }
 
 bd_status bd_hopper_map(const bd_cuda *cuda, const bd_tensor *matrix, int box_rows, CUtensorMap *map) {

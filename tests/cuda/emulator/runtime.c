@@ -83,6 +83,13 @@ cudaError_t cudaDriverGetVersion(int *driverVersion) {
   return cudaSuccess;
 }
 
+cudaError_t cudaRuntimeGetVersion(int *runtimeVersion) {
+  *runtimeVersion = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceReset(void) { return cudaSuccess; }
+
 cudaError_t cudaGetDeviceCount(int *count) {
   if (emulated_fault("old-driver")) return cudaErrorInsufficientDriver;
   int cards[MAX_CARDS];
