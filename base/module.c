@@ -6,8 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/file.h"
+
+/* The kernel gives no interpreter's address when the interpreter itself is what it ran. */
+const char *bd_own_program(void) {
+  return getauxval(AT_BASE) ? "/proc/self/exe"
+                            : (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* Of the shared library that holds this code, or "" for an executable. */
 static const char *own_library(void) {
@@ -20,7 +27,7 @@ static const char *own_library(void) {
 static bool find_module(const char *library, const char *file, char *path, size_t size) {
   if (strchr(file, '/')) return snprintf(path, size, "%s", file) > 0 && bd_file_exists(path);
   char self[PATH_MAX];
-  if (!realpath(*library ? library : "/proc/self/exe", self)) return false;
+  if (!realpath(*library ? library : bd_own_program(), self)) return false;
   const char *const places[] = {"", *library ? "bert_dist/" : BD_MODULES_FROM_COMMAND};
   for (size_t i = 0; i < BD_COUNT(places); i++) {
     snprintf(path, size, "%.*s%s%s", (int)(bd_base_name(self) - self), self, places[i], file);

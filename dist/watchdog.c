@@ -9,6 +9,7 @@
 
 #include "dist/mpi_group.h"
 
+enum { BEAT_TAG, GREETING_TAG };
 enum { TICKS_PER_DEADLINE = 16, NAME_BYTES = 128, MOST_THREADS = 64 };
 
 typedef enum { IDLE, BUSY, AT_FILES } activity;
@@ -31,6 +32,7 @@ static struct {
   pthread_t thread;
   sem_t stop;
   bool running;
+  int64_t beats_sent, beats_heard;
 } dog;
 
 static int neighbour(int step) { return (dog.ring.rank + dog.ring.size + step) % dog.ring.size; }
@@ -44,20 +46,31 @@ static bool sleep_one_tick(void) {
   return sem_clockwait(&dog.stop, CLOCK_MONOTONIC, &until) != 0;
 }
 
+/* Passes `mine` on round the ring, and takes the watched rank's. */
+static void greet(const void *mine, void *theirs, int bytes) {
+  MPI_Sendrecv(mine, bytes, MPI_BYTE, neighbour(1), GREETING_TAG, theirs, bytes, MPI_BYTE, neighbour(-1), GREETING_TAG,
+               bd_communicator(&dog.ring), MPI_STATUS_IGNORE);
+}
+
+static void receive_beat(void) {
+  MPI_Recv(NULL, 0, MPI_BYTE, neighbour(-1), BEAT_TAG, bd_communicator(&dog.ring), MPI_STATUS_IGNORE);
+  dog.beats_heard++;
+}
+
 /* Sends a beat, and tells whether any has come. It never waits, since the link may be dead. */
 static bool exchange_beats(void) {
   const MPI_Comm ring = bd_communicator(&dog.ring);
   MPI_Request request;
-  MPI_Isend(NULL, 0, MPI_BYTE, neighbour(1), 0, ring, &request);
+  MPI_Isend(NULL, 0, MPI_BYTE, neighbour(1), BEAT_TAG, ring, &request);
   MPI_Request_free(&request);
-  bool heard = false;
+  dog.beats_sent++;
+  const int64_t heard_before = dog.beats_heard;
   /* A probe makes only one step of progress, and a transport may be polled only on some steps. */
   for (int misses = 0, arrived; misses < 64; misses += !arrived) {
-    MPI_Iprobe(neighbour(-1), 0, ring, &arrived, MPI_STATUS_IGNORE);
-    if (arrived) MPI_Recv(NULL, 0, MPI_BYTE, neighbour(-1), 0, ring, MPI_STATUS_IGNORE);
-    heard |= arrived;
+    MPI_Iprobe(neighbour(-1), BEAT_TAG, ring, &arrived, MPI_STATUS_IGNORE);
+    if (arrived) receive_beat();
   }
-  return heard;
+  return dog.beats_heard > heard_before;
 }
 
 static void check_thread(watched_thread *thread) {
@@ -94,8 +107,7 @@ bd_status bd_watchdog_start(const bd_group *world, double seconds, void (*give_u
   dog.give_up = give_up;
   char name[NAME_BYTES] = "";
   snprintf(name, sizeof name, "%s", bd_who_am_i());
-  MPI_Sendrecv(name, NAME_BYTES, MPI_BYTE, neighbour(1), 0, dog.watched, NAME_BYTES, MPI_BYTE, neighbour(-1), 0,
-               bd_communicator(&dog.ring), MPI_STATUS_IGNORE);
+  greet(name, dog.watched, NAME_BYTES);
   sem_init(&dog.stop, 0, 0);
   const int error = pthread_create(&dog.thread, NULL, watch, NULL);
   dog.running = !error;
@@ -118,11 +130,16 @@ void bd_watchdog_busy(bool busy) { mark(busy ? BUSY : IDLE); }
 
 void bd_watchdog_at_files(bool busy) { mark(busy ? AT_FILES : IDLE); }
 
-/* The ring's communicator is left to MPI_Finalize, since beats may still be on their way. */
 void bd_watchdog_stop(void) {
   bd_barrier(&dog.ring);
-  if (!dog.running) return;
-  sem_post(&dog.stop);
-  pthread_join(dog.thread, NULL);
+  if (dog.running) {
+    sem_post(&dog.stop);
+    pthread_join(dog.thread, NULL);
+  }
   dog.running = false;
+  /* MPI may not end while a message has yet to be received, and UCX complains of each. */
+  int64_t beats;
+  greet(&dog.beats_sent, &beats, sizeof beats);
+  while (dog.beats_heard < beats) receive_beat();
+  bd_group_free(&dog.ring);
 }

@@ -35,6 +35,8 @@ static void tune_open_mpi(void) {
   if (alone) setenv("HWLOC_COMPONENTS", "-linuxio,-pci", 0);
   /* Within a Slurm step, Open MPI would look for srun's PMI, and abort if it is not there. */
   if (alone) unsetenv("SLURM_STEP_ID");
+  /* UCX logs to standard output, where results may go. */
+  setenv("UCX_LOG_FILE", "stderr", 0);
   /* Our own message says why a job aborts. */
   setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
 }
@@ -74,6 +76,8 @@ pid_t bd_find_mpirun(void) {
   }
   return 0;
 }
+
+bool bd_is_later_rank_of_mpirun(void) { return number_in("OMPI_COMM_WORLD_RANK") && bd_find_mpirun() == getppid(); }
 
 static volatile sig_atomic_t pending_exit_code;
 

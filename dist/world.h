@@ -11,6 +11,9 @@ bool bd_launched(void);
 /* The mpirun, or its daemon, that this process descends from; or 0. */
 pid_t bd_find_mpirun(void);
 
+/* Whether mpirun itself started this process, as any rank but 0. Needs no MPI. */
+bool bd_is_later_rank_of_mpirun(void);
+
 /* Gives all ranks, or one rank when there is no launcher. After a failure `world` is still usable for the report. */
 bd_status bd_world_start(bd_group *world);
 

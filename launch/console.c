@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/printable.h"
 #include "base/random.h"
 #include "dist/world.h"
 
@@ -43,13 +44,8 @@ void bd_console_open(int rank) {
 }
 
 void bd_console_line(const char *line) {
-  /* A line may quote a user's data, which must not steer the terminal. */
-  char plain[BD_MESSAGE_BYTES + 256];
-  snprintf(plain, sizeof plain, "%s", line);
-  for (char *c = plain; *c; c++)
-    if ((unsigned char)*c < ' ' && *c != '\n') *c = ' ';
   pthread_mutex_lock(&lock);
-  fprintf(stderr, "%sbert_dist: %s\n", bar_shown ? "\r\033[K" : "", plain);
+  fprintf(stderr, "%sbert_dist: %s\n", bar_shown ? "\r\033[K" : "", bd_printable(line).text);
   bar_shown = false;
   pthread_mutex_unlock(&lock);
 }

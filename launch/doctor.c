@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/printable.h"
 #include "dist/watchdog.h"
 #include "dist/world.h"
 #include "kernels/names.h"
@@ -99,7 +100,7 @@ static void report(doctor *d, const char *name, bd_dtype dtype, bd_status status
   *(status == BD_OK ? &d->passed : &d->failed) += 1;
   if (d->session->world.rank == 0)
     printf("  %-5s %-5s %-46s%s\n", status == BD_OK ? "ok" : "FAIL", bd_dtype_name(dtype), name,
-           status == BD_OK ? detail : bd_error());
+           status == BD_OK ? detail : bd_printable(bd_error()).text);
 }
 
 static void report_error(doctor *d, const char *name, bd_dtype dtype, bd_status status, double error,
@@ -239,7 +240,7 @@ static bd_status print_ranks(doctor *d) {
   const bd_parquet_module *parquet;
   printf("bert_dist " BD_VERSION ", %s, %s Parquet\n", bd_mpi_version(),
          bd_parquet_find(&parquet) == BD_OK ? "with" : "without");
-  for (int rank = 0; rank < session->world.size; rank++) printf("  %s\n", all[rank]);
+  for (int rank = 0; rank < session->world.size; rank++) printf("  %s\n", bd_printable(all[rank]).text);
   printf("Checks on a mesh of data %d x tensor %d, against the unsharded reference:\n", d->mesh.size[BD_DATA_AXIS],
          d->mesh.size[BD_TENSOR_AXIS]);
   return BD_OK;

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/module.h"
 #include "dist/cores.h"
 #include "dist/watchdog.h"
 #include "dist/world.h"
@@ -27,7 +28,7 @@ static bd_status check_ranks_match(const bd_group *world, char **argv) {
   if (world->size == 1) return BD_OK;
   bd_arena arena = {0};
   bd_text program = {0};
-  const bd_status status = bd_agree(world, bd_file_read(&arena, "/proc/self/exe", &program));
+  const bd_status status = bd_agree(world, bd_file_read(&arena, bd_own_program(), &program));
   const uint64_t build = XXH3_64bits(program.data, program.size);
   bd_arena_free(&arena);
   BD_CHECK(status);
@@ -50,17 +51,8 @@ static bd_status run_command(bd_session *session, const bd_options *options) {
   }
 }
 
-static bd_status run(bd_session *session, bd_arena *arena, int argc, char **argv) {
-  bd_options parsed;
-  const bd_options *options = &parsed;
-  BD_CHECK(check_ranks_match(&session->world, argv));
-  BD_CHECK(bd_agree(&session->world, bd_parse_options(arena, argc, argv, &parsed)));
+static bd_status run(bd_session *session, const bd_options *options) {
   session->options = options->model;
-  if (options->help || options->version) {
-    if (session->world.rank == 0 && options->help) bd_print_help(stdout, options->command);
-    if (session->world.rank == 0 && !options->help) puts("bert_dist " BD_VERSION);
-    return BD_OK;
-  }
   if (options->model.threads > BD_MOST_THREADS)
     return bd_fail(BD_ERR_USAGE, "--threads takes at most %d", BD_MOST_THREADS);
   BD_CHECK(bd_claim_cores(&session->world, &session->threads));
@@ -88,36 +80,77 @@ static void note_cores_at_start(void) { sched_getaffinity(0, sizeof cores_at_sta
 /* Runs before the OpenMP runtime loads. */
 __attribute__((section(".preinit_array"), used)) static void (*const before_libraries)(void) = note_cores_at_start;
 
+/* Repeats the command line as the kernel got it. Under ld.so, that has the loader and its options before main's. */
+static void restart(void) {
+  bd_path self;
+  bd_buffer words = {0};
+  FILE *line = realpath("/proc/self/exe", self) ? fopen("/proc/self/cmdline", "re") : NULL;
+  if (!line) return;
+  char *word = NULL;
+  for (size_t room = 0; getdelim(&word, &room, '\0', line) > 0; word = NULL)
+    bd_buffer_append(&words, &word, sizeof word);
+  free(word);
+  fclose(line);
+  bd_buffer_append(&words, &(char *){NULL}, sizeof word);
+  if (!words.failed) execv(self, (char **)words.data);
+  bd_buffer_free(&words);
+}
+
 /* The OpenMP runtime reads its settings as it loads, so the only way to change them is to start again. By default its
  * threads spin for milliseconds at a barrier, which halves the speed when another process wants one of the cores.
  * Asked to bind threads, it pins all of a rank's to one core before the ranks have shared the cores out. */
-static void restart_with_openmp_settings(char **argv) {
+static void restart_with_openmp_settings(void) {
   static const char *const bindings[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"};
   bool changed = !getenv("GOMP_SPINCOUNT") && !getenv("OMP_WAIT_POLICY") && setenv("GOMP_SPINCOUNT", "3000", 1) == 0;
   for (size_t i = 0; i < BD_COUNT(bindings); i++) changed |= getenv(bindings[i]) && unsetenv(bindings[i]) == 0;
-  bd_path self;
-  if (!changed || !realpath("/proc/self/exe", self)) return;
+  if (!changed) return;
   sched_setaffinity(0, sizeof cores_at_start, &cores_at_start);
-  execv(self, argv);
+  restart();
+}
+
+/* Closing a duplicate makes NFS report what it could not write. */
+static bd_status flush_standard_output(void) {
+  if (fflush(stdout) || ferror(stdout)) return bd_fail_on("write", "standard output");
+  return bd_close_written(&(int){dup(STDOUT_FILENO)}, "standard output");
+}
+
+/* Needs no MPI, which may be unable to start here, as within a Slurm step. */
+static int describe_program(const bd_options *options) {
+  if (bd_is_later_rank_of_mpirun()) return EXIT_SUCCESS;
+  if (options->help) bd_print_help(stdout, options->command);
+  if (!options->help) puts("bert_dist " BD_VERSION);
+  const bd_status status = flush_standard_output();
+  if (status != BD_OK) bd_console_line(bd_error());
+  return exit_code(status);
+}
+
+static int run_in_world(char **argv, const bd_options *options, bd_status parsed) {
+  bd_session session = {0};
+  bd_status status = bd_world_start(&session.world);
+  bd_console_open(session.world.rank);
+  if (status == BD_OK) status = check_ranks_match(&session.world, argv);
+  if (status == BD_OK) status = bd_agree(&session.world, parsed);
+  if (status == BD_OK) status = run(&session, options);
+  if (status == BD_OK) status = flush_standard_output();
+  fflush(stdout);
+  status = bd_agree(&session.world, status);
+  if (status != BD_OK && session.world.rank == 0) bd_console_line(bd_error());
+  bd_world_end(exit_code(status));
+  return exit_code(status);
 }
 
 int main(int argc, char **argv) {
-  restart_with_openmp_settings(argv);
+  restart_with_openmp_settings();
   /* A closed pipe and a file size limit become errors with messages. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   bd_job_stop_on(SIGUSR1);
 
   bd_arena arena = {0};
-  bd_session session = {0};
-  bd_status status = bd_world_start(&session.world);
-  bd_console_open(session.world.rank);
-  if (status == BD_OK) status = run(&session, &arena, argc, argv);
-  if (status == BD_OK && (fflush(stdout) || ferror(stdout))) status = bd_fail_on("write", "standard output");
-  fflush(stdout);
-  status = bd_agree(&session.world, status);
-  if (status != BD_OK && session.world.rank == 0) bd_console_line(bd_error());
+  bd_options options;
+  const bd_status parsed = bd_parse_options(&arena, argc, argv, &options);
+  const bool describes = parsed == BD_OK && (options.help || options.version);
+  const int code = describes ? describe_program(&options) : run_in_world(argv, &options, parsed);
   bd_arena_free(&arena);
-  bd_world_end(exit_code(status));
-  return exit_code(status);
+  return code;
 }

@@ -1,10 +1,8 @@
 /* The report as JSON. It is a stored format: members are added, and never renamed or changed. */
-#include "base/json.h"
-
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
+#include "base/printable.h"
 #include "dist/world.h"
 #include "launch/bench/report.h"
 
@@ -12,7 +10,7 @@ enum { VERSION = 1 };
 
 static void append_text(bd_buffer *out, const char *before, const char *text) {
   bd_buffer_printf(out, "%s", before);
-  bd_json_append_string(out, (bd_text){text, strlen(text)});
+  bd_json_append_name(out, text);
 }
 
 static void append_columns(bd_buffer *out, const bd_column *columns, const void *row) {

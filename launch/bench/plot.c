@@ -1,6 +1,8 @@
 #include "launch/bench/plot.h"
+#include "base/printable.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { WIDTH = 520, LEFT = 68, RIGHT = WIDTH - 24, TOP = 62, BOTTOM = 290, LINE = 20, LEGEND_COLUMN = 150 };
 enum { BAR_LEFT = 210, BAR_STEP = 26, BAR_HEIGHT = 18, LEAST_TICK_GAP = 22 };
@@ -49,8 +51,8 @@ static const bd_figures *next(const chart *c, const bd_figures *f) {
 }
 
 void bd_append_escaped(bd_buffer *out, const char *text) {
-  for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-    bd_buffer_printf(out, *c == '<' || *c == '>' || *c == '&' || *c == '"' ? "&#%d;" : "%c", *c < ' ' ? ' ' : *c);
+  const bd_printable_text line = bd_printable(text);
+  for (const char *c = line.text; *c; c++) bd_buffer_printf(out, strchr("<>&\"", *c) ? "&#%d;" : "%c", *c);
 }
 
 static void draw_text(bd_buffer *out, double x, double y, const char *anchor, const char *text) {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/printable.h"
 #include "dist/world.h"
 #include "launch/bench/report.h"
 
@@ -15,12 +16,14 @@ static void print_cells(const bd_column *columns, const void *row) {
 }
 
 void bd_print_machine(const bd_report *report) {
-  printf("%s on %s, %s; bert_dist " BD_VERSION ", %s\n", report->model, report->device, report->dtype,
-         bd_mpi_version());
+  printf("%s on %s, %s; bert_dist " BD_VERSION ", %s\n", bd_printable(report->model).text, report->device,
+         report->dtype, bd_mpi_version());
   for (int rank = 0; rank < report->ranks; rank++) {
     const bd_rank_host *h = &report->hosts[rank];
     const int alike = bd_ranks_alike(report->hosts, report->ranks, rank);
-    if (alike) printf("%d rank%s on %s (%s): %s\n", alike, alike == 1 ? "" : "s", h->host, h->processor, h->device);
+    if (alike)
+      printf("%d rank%s on %s (%s): %s\n", alike, alike == 1 ? "" : "s", bd_printable(h->host).text, h->processor,
+             h->device);
   }
   printf("Measured limits of a rank: %s\n", bd_limits_label(report).text);
   if (report->input_rows)

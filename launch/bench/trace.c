@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/json.h"
+#include "base/printable.h"
 #include "launch/bench/trial.h"
 #include "placement/describe.h"
 
@@ -66,7 +66,7 @@ static void append_steps(bd_buffer *out, const recorder *r, double shift) {
     bd_buffer_printf(out, "\"cat\":\"%s\",\"name\":\"", bd_is_collective(node->op) ? "collective" : "kernel");
     bd_describe_node(out, node);
     bd_buffer_printf(out, "\",\"args\":{\"value\":");
-    bd_json_append_string(out, (bd_text){value, strlen(value)});
+    bd_json_append_name(out, value);
     bd_buffer_printf(out, "}}");
   }
 }
@@ -103,7 +103,7 @@ void bd_append_trace(bd_buffer *out, const bd_report *report, const bd_trace *tr
     snprintf(name, sizeof name, "rank %d on %s", rank, report->hosts[rank].host);
     bd_buffer_printf(out, "%s\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":", rank ? "," : "",
                      rank + 1);
-    bd_json_append_string(out, (bd_text){name, strlen(name)});
+    bd_json_append_name(out, name);
     bd_buffer_printf(out, "}}");
     for (int lane = 0; lane < BD_LANES; lane++)
       bd_buffer_printf(

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/printable.h"
 #include "launch/job/chunk.h"
 #include "launch/tasks/tasks.h"
 #include "model/sequences.h"
@@ -67,7 +68,7 @@ static bd_status close_record(cursor *c, const float *vector) {
 
 static void append_text(bd_buffer *line, const char *key, const char *text) {
   bd_buffer_printf(line, ",\"%s\":", key);
-  bd_json_append_string(line, (bd_text){text, strlen(text)});
+  bd_json_append_name(line, text);
 }
 
 /* Only a .npy file keeps a place for a skipped row, since there a row's number is its position. */

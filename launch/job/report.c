@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/json.h"
+#include "base/printable.h"
 #include "dist/watchdog.h"
 #include "launch/console.h"
 #include "launch/job/station.h"
@@ -114,7 +114,7 @@ static rank_stats own_stats(const bd_job *job) {
 static void describe_rank(bd_buffer *json, int rank, const rank_stats *stats) {
   static const char *const stages[BD_STAGES] = {"read", "tokenize", "compute", "communicate", "wait", "write"};
   bd_buffer_printf(json, "%s\n  {\"rank\":%d,\"host\":", rank ? "," : "", rank);
-  bd_json_append_string(json, (bd_text){stats->host, strlen(stats->host)});
+  bd_json_append_name(json, stats->host);
   bd_buffer_printf(json,
                    ",\"weight_bytes\":%zu,\"activation_bytes\":%zu,\"peak_bytes\":%zu,\"read_bytes\":%zu,"
                    "\"sent_bytes\":%zu,\"seconds\":",

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/printable.h"
 #include "base/words.h"
 #include "dist/hosts.h"
 #include "launch/commands.h"
@@ -73,8 +74,9 @@ static bd_status measure_cluster(plan *p) {
 static void describe_rates(plan *p) {
   const bd_peaks peaks = bd_peaks_of(&p->rates);
   const int per_host = p->rates.ranks_per_host, ranks = p->question.ranks;
-  bd_buffer_printf(&p->text, "Rates    %s\n         products %sFLOP/s, their weights %s/s", p->origin.data,
-                   bd_rate_in_words(peaks.product_rate).text, bd_bytes_in_words(peaks.memory_bandwidth).text);
+  bd_buffer_printf(&p->text, "Rates    %s\n         products %sFLOP/s, their weights %s/s",
+                   bd_printable(p->origin.data).text, bd_rate_in_words(peaks.product_rate).text,
+                   bd_bytes_in_words(peaks.memory_bandwidth).text);
   for (bd_distance distance = 0; distance < BD_DISTANCES; distance++)
     if (distance == BD_WITHIN_HOST ? bd_min(per_host, ranks) > 1 : per_host < ranks)
       bd_buffer_printf(&p->text, "; %s %s/s after %.1f us",
@@ -89,8 +91,9 @@ static void describe_choice(plan *p) {
   const bd_config *c = &model->checkpoint->config;
   const bd_layout *layout = &model->layout;
   bd_buffer *out = &p->text;
-  bd_buffer_printf(out, "Model    %s for %s: %d layers, hidden %d, %d heads, vocabulary %d\n", session->options.name,
-                   bd_command_name(model->task), c->layers, c->hidden, c->heads, c->vocabulary);
+  bd_buffer_printf(out, "Model    %s for %s: %d layers, hidden %d, %d heads, vocabulary %d\n",
+                   bd_printable(session->options.name).text, bd_command_name(model->task), c->layers, c->hidden,
+                   c->heads, c->vocabulary);
   bd_buffer_printf(out, "Device   %s (%s), %s\n", session->backend->name, session->backend->description,
                    session->numerics.dtype);
   bd_buffer_printf(out, "Numerics ");
@@ -109,7 +112,7 @@ static void describe_choice(plan *p) {
 
 static bd_status write_drawing(const plan *p) {
   bd_buffer drawing = {0};
-  bd_draw_graph(&drawing, &p->model, p->session->options.name);
+  bd_draw_graph(&drawing, &p->model, bd_printable(p->session->options.name).text);
   const bd_status status = bd_file_write(p->options->dot, &drawing);
   bd_buffer_free(&drawing);
   return status;
