@@ -33,6 +33,7 @@ typedef struct bd_collectives bd_collectives;
 struct bd_collectives {
   const char *name;
   uint64_t bytes_sent; /* to other ranks, so far */
+  bool interrupted;    /* A run has failed, so transfers that were started may wait for peers that have left. */
   /* Ranks start their transfers in the same order. A transfer and its buffers stay as they are until it is finished. */
   bd_status (*start)(bd_collectives *self, int lane, const bd_transfer *transfer);
   /* Work that is queued after this sees the result. */

@@ -1,8 +1,14 @@
 #include "dist/gpu_stream.h"
 
+/* This is where the process takes the GPU. Its compute mode does not tell beforehand, since MPS shares such a GPU. */
 bd_status bd_stream_open(bd_gpu_stream *stream) {
-  BD_CHECK(bd_use_gpu(stream));
-  return bd_cuda_status(cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking), "create a stream");
+  cudaError_t error = cudaSetDevice(stream->gpu);
+  if (error == cudaSuccess) error = cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking);
+  if (error != cudaErrorDevicesUnavailable) return bd_cuda_status(error, "start on the GPU");
+  return bd_fail(BD_ERR_DEVICE,
+                 "GPU %d is unavailable, as it is to a second process in exclusive-process mode: start one rank for "
+                 "each GPU, and name free ones in CUDA_VISIBLE_DEVICES",
+                 stream->gpu);
 }
 
 static void close_copies(const bd_copy_stream *copies) {

@@ -109,7 +109,7 @@ bd_status bd_mpi_collectives(const bd_group *group, bd_collectives **out) {
     free(self);
     return status;
   }
-  self->interface = (bd_collectives){"MPI", 0, start, finish, close_collectives};
+  self->interface = (bd_collectives){.name = "MPI", .start = start, .finish = finish, .close = close_collectives};
   self->group = group;
   *out = &self->interface;
   return BD_OK;

@@ -27,6 +27,8 @@ typedef struct bd_nccl {
   int gpu, rank, size;
   ncclUniqueId id;
   ncclComm_t comm;
+  cudaStream_t greeting_stream;
+  int32_t *greetings; /* on the GPU, one for each rank, during set-up */
   ncclResult_t result;
 } bd_nccl;
 
@@ -37,12 +39,28 @@ static bd_status nccl_status(ncclResult_t result, const char *action) {
                  (int)strcspn(detail, "\n"), detail);
 }
 
+/* Two ranks connect at their first send, whatever NCCL_RUNTIME_CONNECT says, and that call waits with no deadline. */
+static ncclResult_t greet_peers(const bd_nccl *self) {
+  int32_t *own = self->greetings + self->rank;
+  ncclResult_t result = ncclGroupStart();
+  for (int peer = 0; peer < self->size && result == ncclSuccess; peer++) {
+    if (peer == self->rank) continue;
+    result = ncclSend(own, 1, ncclInt32, peer, self->comm, self->greeting_stream);
+    if (result == ncclSuccess)
+      result = ncclRecv(self->greetings + peer, 1, ncclInt32, peer, self->comm, self->greeting_stream);
+  }
+  const ncclResult_t ended = ncclGroupEnd();
+  return result == ncclSuccess ? ended : result;
+}
+
 static void *start_comm(void *argument) {
   bd_nccl *self = argument;
   ncclComm_t comm = NULL;
   self->result = cudaSetDevice(self->gpu) == cudaSuccess ? ncclCommInitRank(&comm, self->size, self->id, self->rank)
                                                          : ncclUnhandledCudaError;
-  if (self->result == ncclSuccess) self->comm = comm;
+  if (self->result != ncclSuccess) return NULL;
+  self->comm = comm;
+  self->result = greet_peers(self);
   return NULL;
 }
 
@@ -80,13 +98,14 @@ static bd_status enter(const bd_gpu_stream *stream) {
   return stream->abandoned ? bd_fail(BD_ERR_DEVICE, "the GPU is out of use since NCCL failed") : bd_use_gpu(stream);
 }
 
-static bd_status check_peers(const bd_gpu_stream *stream) {
+static ncclResult_t state_of_peers(const bd_gpu_stream *stream) {
   for (const bd_nccl *each = stream->communicators; each; each = each->next) {
     ncclResult_t state;
-    BD_CHECK(nccl_status(ncclCommGetAsyncError(each->comm, &state), "report its state"));
-    BD_CHECK(nccl_status(state, "finish a collective"));
+    const ncclResult_t asked = ncclCommGetAsyncError(each->comm, &state);
+    if (asked != ncclSuccess) return asked;
+    if (state != ncclSuccess) return state;
   }
-  return BD_OK;
+  return ncclSuccess;
 }
 
 /* After a failed run, the side stream may have work that the other does not wait for. */
@@ -98,7 +117,7 @@ static cudaError_t query(const bd_gpu_stream *stream) {
 static bd_status poll_stream(const bd_gpu_stream *stream, cudaEvent_t event) {
   for (const double start = bd_now();;) {
     const cudaError_t state = event ? cudaEventQuery(event) : query(stream);
-    BD_CHECK(check_peers(stream));
+    BD_CHECK(nccl_status(state_of_peers(stream), "finish a collective"));
     if (state != cudaErrorNotReady) return bd_cuda_status(state, "finish its work");
     const double waited = bd_now() - start, timeout = stream->communicators->timeout;
     if (waited > timeout)
@@ -119,12 +138,21 @@ bd_status bd_event_wait(bd_gpu_stream *stream, cudaEvent_t event) {
 
 bd_status bd_stream_wait(bd_gpu_stream *stream) { return bd_event_wait(stream, NULL); }
 
+static double seconds_to_settle(const bd_gpu_stream *stream) {
+  for (const bd_nccl *each = stream->communicators; each; each = each->next)
+    if (each->collectives.interrupted) return CLOSE_SECONDS;
+  return stream->communicators->timeout;
+}
+
 bool bd_stream_settles(bd_gpu_stream *stream) {
   if (stream->abandoned || cudaSetDevice(stream->gpu) != cudaSuccess) return false;
   if (!stream->communicators) return true;
-  const double deadline = bd_now() + CLOSE_SECONDS;
-  cudaError_t state;
-  while ((state = query(stream)) == cudaErrorNotReady && bd_now() < deadline) usleep(50);
+  const double deadline = bd_now() + seconds_to_settle(stream);
+  cudaError_t state = query(stream);
+  while (state == cudaErrorNotReady && state_of_peers(stream) == ncclSuccess && bd_now() < deadline) {
+    usleep(50);
+    state = query(stream);
+  }
   if (state != cudaSuccess) abandon(stream);
   return state == cudaSuccess;
 }
@@ -217,7 +245,9 @@ static bd_status await_start(bd_nccl *self, const bd_gpu_layout *layout, const b
 static bd_status prepare_start(bd_nccl *self, const bd_gpu_layout *layout) {
   BD_CHECK(enter(self->stream));
   BD_CHECK(bd_nccl_timeout(&self->timeout));
-  bd_nccl_configure(layout);
+  BD_CHECK(bd_nccl_configure(layout));
+  const size_t bytes = self->size * sizeof *self->greetings;
+  BD_CHECK(bd_cuda_status(cudaMalloc((void **)&self->greetings, bytes), "allocate memory"));
   return self->rank == 0 ? nccl_status(ncclGetUniqueId(&self->id), "start") : BD_OK;
 }
 
@@ -235,6 +265,7 @@ bd_status bd_nccl_connect(bd_gpu_stream *stream, const bd_gpu_layout *layout, co
                     .stream = stream,
                     .next = stream->communicators,
                     .gpu = stream->gpu,
+                    .greeting_stream = stream->handle,
                     .rank = group->rank,
                     .size = group->size};
   stream->communicators = self;
@@ -244,6 +275,8 @@ bd_status bd_nccl_connect(bd_gpu_stream *stream, const bd_gpu_layout *layout, co
   bd_broadcast(group, 0, &self->id, sizeof self->id);
   BD_TRY(bd_agree(group, spawn(self, start_comm)));
   BD_TRY(await_start(self, layout, group, started));
+  BD_TRY(bd_agree(group, bd_stream_wait(stream)));
+  cudaFree(self->greetings);
   *out = &self->collectives;
 done:
   free(started);

@@ -17,8 +17,8 @@ bd_status bd_stream_wait(bd_gpu_stream *stream);
 /* The same, but only as far as the event, unless that is NULL. */
 bd_status bd_event_wait(bd_gpu_stream *stream, cudaEvent_t event);
 
-/* Whether clean-up, which waits with no deadline, is safe. After a failed run, queued collectives may wait for peers
- * that have left: they get a few seconds, and then the stream is abandoned. Leaves the last error as it is. */
+/* Whether clean-up, which waits with no deadline, is safe. Queued collectives get the usual time, or a few seconds
+ * after a run that failed, and then the stream is abandoned. Leaves the last error as it is. */
 bool bd_stream_settles(bd_gpu_stream *stream);
 
 BD_END_C

@@ -8,13 +8,13 @@ BD_BEGIN_C
 /* How the job's ranks lie on GPUs. */
 typedef struct {
   int rank;          /* the caller's, in the whole job */
-  bool shared;       /* somewhere in the job, two ranks are on one GPU */
+  bool shared;       /* somewhere in the job, two ranks are on one card, or on MIG slices of one */
   bool one_host;     /* the whole job is on the caller's host */
   bool peers_hidden; /* another rank of this host has a GPU that the caller cannot see */
 } bd_gpu_layout;
 
 /* NCCL reads its variables once, so this comes before its first call. */
-void bd_nccl_configure(const bd_gpu_layout *layout);
+bd_status bd_nccl_configure(const bd_gpu_layout *layout);
 
 /* How long a rank waits for its peers: BERT_DIST_NCCL_TIMEOUT, or two minutes. */
 bd_status bd_nccl_timeout(double *seconds);

@@ -34,6 +34,7 @@ struct bd_backend {
   bd_device *device;
   bd_gpu *gpu;            /* NULL unless it runs on one */
   size_t memory_bytes;    /* of a GPU, what this rank may fill; 0 for host memory */
+  size_t link_bytes;      /* of those, what each `connect` may take */
   char gpu_id[16];        /* of a GPU, the same on all ranks that use it; else zeros */
   unsigned dtypes;        /* a bit for each bd_dtype that products can run in */
   bool has_integers;      /* takes the precisions int8 and int16 */
@@ -41,6 +42,7 @@ struct bd_backend {
   bool has_fp8;           /* takes that precision, and casts to e4m3 */
   bd_dtype default_dtype; /* for --dtype auto */
   bool plain_only;        /* takes no fused call */
+  bool avoids_blas;       /* `doctor` sets this to check the GEMM that stands in when a library refuses */
   bd_kernel kernels[BD_OP_COUNT];
 
   /* Optional. Called before each run with each lane's OFFSETS in host memory, for work that all layers share.

@@ -47,9 +47,17 @@ static size_t bytes_of_share(const bd_model *model) {
   return model->program.weight_bytes + model->program.activation_bytes;
 }
 
+/* On a GPU, the links that a layout opens take memory too. */
+static size_t room_for_share(const bd_session *session, bd_layout layout) {
+  const bd_backend *backend = session->backend;
+  if (!backend->link_bytes) return session->rank_memory;
+  const int links = (layout.tp > 1) + (layout.pp > 1);
+  return bd_min(session->rank_memory, backend->memory_bytes - links * backend->link_bytes);
+}
+
 /* Collective. */
-static bool fits_everywhere(const bd_session *session, size_t bytes) {
-  return bd_sum(&session->world, bytes > session->rank_memory) == 0;
+static bool fits_everywhere(const bd_session *session, bd_layout layout, size_t bytes) {
+  return bd_sum(&session->world, bytes > room_for_share(session, layout)) == 0;
 }
 
 /* Collective. The fullest rank is the first of the last stage, with the head, or of the first stage, with the
@@ -62,7 +70,7 @@ static bd_status weigh(bd_model *model, const bd_session *session, int ranks, bd
     BD_CHECK(compile_share(model, session, ranks, rank, layout));
     bytes = bd_max(bytes, bytes_of_share(model));
   }
-  *out = (bd_candidate){model->layout, bytes, .fits = fits_everywhere(session, bytes)};
+  *out = (bd_candidate){model->layout, bytes, .fits = fits_everywhere(session, layout, bytes)};
   return BD_OK;
 }
 
@@ -72,7 +80,7 @@ static bd_status adopt(bd_model *model, const bd_session *session, int ranks, bd
   if (!all_exist) BD_CHECK(weigh(model, session, ranks, layout, out));
   BD_CHECK(compile_share(model, session, ranks, session->world.rank % ranks, layout));
   const size_t bytes = bytes_of_share(model);
-  if (all_exist) *out = (bd_candidate){model->layout, bytes, .fits = fits_everywhere(session, bytes)};
+  if (all_exist) *out = (bd_candidate){model->layout, bytes, .fits = fits_everywhere(session, layout, bytes)};
   return BD_OK;
 }
 
@@ -135,7 +143,8 @@ static bd_status refuse_size(bd_model *model, const bd_session *session, const b
   bd_candidate wider;
   BD_CHECK(find_fit(model, session, smallest->layout, &wider));
   bd_set_error("at %s a rank needs %s, but has %s", options_of(smallest->layout).text,
-               bd_bytes_in_words(smallest->bytes).text, bd_bytes_in_words(session->rank_memory).text);
+               bd_bytes_in_words(smallest->bytes).text,
+               bd_bytes_in_words(room_for_share(session, smallest->layout)).text);
   if (!wider.fits) return bd_fail(BD_ERR_MEMORY, "%s, and no --tp would fit in that, with any --pp", bd_error());
   return bd_fail(BD_ERR_MEMORY, "%s; %s would fit, if each rank had as much", bd_error(),
                  options_of(wider.layout).text);

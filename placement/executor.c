@@ -169,7 +169,7 @@ static bd_status walk_steps(void *context) {
   return BD_OK;
 }
 
-bd_status bd_program_run(bd_program *program, const bd_links *links, const bd_lane_work *lanes, int lane_count) {
+static bd_status run_lanes(bd_program *program, const bd_links *links, const bd_lane_work *lanes, int lane_count) {
   walk w = {program, links};
   program->busy_lanes = lane_count;
   for (int i = 0; i < lane_count; i++) BD_CHECK(begin_lane(program, i, &lanes[i]));
@@ -177,6 +177,13 @@ bd_status bd_program_run(bd_program *program, const bd_links *links, const bd_la
   bd_replay_key key = {0};
   for (int i = 0; i < lane_count; i++) key.lanes[i] = program->sizes[i];
   return bd_replays_run(&program->replays, &key, program->backend->device, links, (bd_work){walk_steps, &w});
+}
+
+bd_status bd_program_run(bd_program *program, const bd_links *links, const bd_lane_work *lanes, int lane_count) {
+  const bd_status status = run_lanes(program, links, lanes, lane_count);
+  for (int link = 0; status != BD_OK && link < BD_LINKS; link++)
+    if (links->collectives[link]) links->collectives[link]->interrupted = true;
+  return status;
 }
 
 uint64_t bd_program_step_bytes(const bd_program *program, const bd_step *step, const bd_sizes *sizes) {

@@ -19,6 +19,12 @@ if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
   message(STATUS "No NCCL, so no GPU support: install libnccl-dev, or set NCCL_ROOT")
   return()
 endif()
+file(STRINGS ${NCCL_INCLUDE_DIR}/nccl.h nccl_version REGEX "define NCCL_VERSION_CODE")
+string(REGEX MATCH "[0-9]+" nccl_version "${nccl_version}")
+if(nccl_version LESS 21600)
+  message(STATUS "The NCCL in ${NCCL_INCLUDE_DIR} is older than 2.16, so no GPU support: set NCCL_ROOT")
+  return()
+endif()
 
 # The tests build these sources a second time, for an emulator. The module takes its other bd_* symbols from the
 # executable, so that there is one error message and one MPI.
@@ -31,6 +37,8 @@ target_sources(bd_cuda_sources INTERFACE
   ${PROJECT_SOURCE_DIR}/kernels/layout.c ${PROJECT_SOURCE_DIR}/dist/gpu_stream.c
   ${PROJECT_SOURCE_DIR}/dist/nccl.c ${PROJECT_SOURCE_DIR}/dist/nccl_environment.c)
 target_include_directories(bd_cuda_sources SYSTEM INTERFACE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+# Up to 2.23, nccl.h declares bf16 only after CUDA's header for it, which is C++.
+target_compile_definitions(bd_cuda_sources INTERFACE $<$<COMPILE_LANGUAGE:C>:__CUDA_BF16_TYPES_EXIST__>)
 target_link_libraries(bd_cuda_sources INTERFACE Threads::Threads ${CMAKE_DL_LIBS}) # NVTX loads the profiler.
 target_link_options(bd_cuda_sources INTERFACE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
@@ -49,19 +57,28 @@ enable_language(CUDA)
 
 add_library(bert_dist_cuda MODULE)
 target_link_libraries(bert_dist_cuda PRIVATE bd_cuda_sources CUDA::cublasLt ${NCCL_LIBRARY})
+# CMake leaves the toolkit's own folders out of a run path, though the loader may not know them.
+cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cublas_folder)
+cmake_path(GET NCCL_LIBRARY PARENT_PATH nccl_folder)
 set_target_properties(bert_dist_cuda PROPERTIES
+  INSTALL_RPATH "${nccl_folder};${cublas_folder}"
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   CUDA_STANDARD 17
   CUDA_ARCHITECTURES OFF       # Older CMake cannot spell sm_90a.
   EXPORT_COMPILE_COMMANDS OFF) # clang-tidy cannot read nvcc's options, and takes the emulator's.
 target_compile_options(bert_dist_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo
   -gencode=arch=compute_90a,code=sm_90a $<$<BOOL:${BD_WERROR}>:-Werror=all-warnings>>)
-# sm_80 code also runs on sm_86 and sm_89, and cards after Hopper compile the PTX.
+# sm_80 code also runs on sm_86 and sm_89, and Blackwell's is assembled from the same PTX, which later cards compile.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+  set(blackwell ,sm_100,sm_120)
+endif()
 get_target_property(for_every_card bd_cuda_sources INTERFACE_SOURCES)
 list(FILTER for_every_card INCLUDE REGEX "\\.cu$")
 list(FILTER for_every_card EXCLUDE REGEX "/hopper/[^/]*$")
+list(FILTER for_every_card EXCLUDE REGEX "/rowwise\\.cu$")
 set_property(SOURCE ${for_every_card} APPEND PROPERTY COMPILE_OPTIONS
-  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80)
+  -gencode=arch=compute_80,code=[sm_80,compute_80${blackwell}])
 # Before sm_89, converting to e4m3 takes dozens of instructions.
-set_property(SOURCE rowwise.cu APPEND PROPERTY COMPILE_OPTIONS -gencode=arch=compute_89,code=[sm_89,compute_89])
+set_property(SOURCE rowwise.cu APPEND PROPERTY COMPILE_OPTIONS
+  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_89,code=[sm_89,compute_89${blackwell}])
 message(STATUS "GPU support: CUDA ${CUDAToolkit_VERSION} and ${NCCL_LIBRARY}")

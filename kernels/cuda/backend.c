@@ -106,10 +106,15 @@ static bd_status vacate(bd_backend *backend) {
   return bd_cuda_status(cudaDeviceReset(), "leave the GPU");
 }
 
+/* Kernels load, and graphs are made, after the plan. Users of NCCL report 1 to 1.6 GB for a communicator on NVLink.
+ * A small share is that of a small card, a slice or a shared card, where it has few channels. */
 static bd_status share_out_memory(bd_cuda *cuda) {
+  enum { RUNTIME_BYTES = 256 << 20, COMMUNICATOR_BYTES = 1600 << 20 };
   size_t free_bytes, total_bytes;
   BD_CHECK(bd_cuda_status(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory"));
-  cuda->backend.memory_bytes = free_bytes / cuda->ranks_on_gpu;
+  const int64_t share = free_bytes / cuda->ranks_on_gpu;
+  cuda->backend.memory_bytes = share - bd_min(RUNTIME_BYTES, share / 16);
+  cuda->backend.link_bytes = bd_min(COMMUNICATOR_BYTES, share / 4);
   return BD_OK;
 }
 

@@ -11,7 +11,7 @@ enum { TWO_WIDE_BUFFERS_BYTES = 2 * 3 * BD_ATTENTION_STAGE_ROWS * 128 * 2 }; /* 
 
 /* The visible GPUs that are new enough. An index differs between ranks that see different GPUs; a UUID does not. */
 typedef struct {
-  int count, index[MAX_GPUS];
+  int count, index[MAX_GPUS], bus_place[MAX_GPUS];
   cudaUUID_t uuid[MAX_GPUS];
 } gpu_list;
 
@@ -42,6 +42,7 @@ static bd_status list_gpus(gpu_list *gpus) {
     BD_CHECK(describe(index, &card));
     if (card.major < OLDEST_GENERATION) continue;
     gpus->index[gpus->count] = index;
+    gpus->bus_place[gpus->count] = (card.pciDomainID & 0xffff) << 13 | card.pciBusID << 5 | card.pciDeviceID;
     gpus->uuid[gpus->count++] = card.uuid;
   }
   if (visible > 0 && gpus->count == 0)
@@ -98,10 +99,20 @@ static int occurrences(const cudaUUID_t *uuids, int count, const cudaUUID_t *uui
   return found;
 }
 
+/* Collective. MIG slices differ in their UUID, but NCCL knows a GPU by its place on the bus. */
+static bool shares_a_card(const bd_group *host, const gpu_list *gpus) {
+  if (host->size == 1) return false;
+  bd_group card = bd_group_split(host, gpus->bus_place[host->rank % gpus->count]);
+  const bool shared = card.size > 1;
+  bd_group_free(&card);
+  return shared;
+}
+
 /* Collective. `taken` has room for the whole job. */
 static void survey(bd_cuda *cuda, const bd_group *world, const bd_group *host, const gpu_list *gpus,
                    const cudaUUID_t *mine, cudaUUID_t *taken) {
   bd_gpu_layout layout = {.rank = world->rank, .one_host = host->size == world->size};
+  layout.shared = bd_sum(world, shares_a_card(host, gpus)) > 0;
   bd_gather_all(host, mine, taken, sizeof *mine);
   for (int rank = 0; rank < host->size; rank++)
     layout.peers_hidden |= !occurrences(gpus->uuid, gpus->count, &taken[rank]);
@@ -109,8 +120,8 @@ static void survey(bd_cuda *cuda, const bd_group *world, const bd_group *host, c
   bd_gather_all(world, mine, taken, sizeof *mine);
   int distinct = 0;
   for (int rank = 0; rank < world->size; rank++) distinct += !occurrences(taken, rank, &taken[rank]);
-  layout.shared = distinct < world->size;
-  if (layout.shared && world->rank == 0)
+  layout.shared |= distinct < world->size;
+  if (distinct < world->size && world->rank == 0)
     bd_notice("%d ranks share %d GPU%s, which is slow: one rank for each GPU is fastest", world->size, distinct,
               distinct == 1 ? "" : "s");
   cuda->layout = layout;

@@ -291,8 +291,8 @@ def test_bench_replays_except_while_it_watches_each_step(tmp_path):
 
 
 @needs_emulator
-def test_the_library_replays_a_graph_on_other_arrays():
-    env = environment(emulated(90, 80, BD_EMULATED_LOG="1", **GRAPHS))
+def test_the_library_frees_an_array_behind_long_work_and_replays_a_graph_on_other_arrays():
+    env = environment(emulated(90, 80, BD_EMULATED_LOG="1", BD_EMULATED_FAULT="long-queue", **GRAPHS))
     line = ["mpirun", "-np", "2", BUILD / "tests" / "cuda" / "test_rerun"]
     result = subprocess.run(line, capture_output=True, text=True, env=env, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -308,6 +308,39 @@ def test_nccl_logs_stay_off_standard_output(level):
     result = run(*ONE_ROW, "--tp", 2, ranks=2, env=emulated(80, 80, NCCL_DEBUG=level))
     assert len(json_lines(result.stdout)) == 1
     assert "NCCL version" in result.stderr
+
+
+@needs_emulator
+def test_nccl_logs_leave_a_redirected_log_whole(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("an earlier job\n")
+    prefix = ("sh", "-c", 'exec "$0" "$@" 2>>"$LOG"')
+    result = run(*ONE_ROW, "--tp", 2, ranks=2, prefix=prefix, env=emulated(80, 80, NCCL_DEBUG="INFO", LOG=str(log)))
+    assert len(json_lines(result.stdout)) == 1
+    assert log.read_text().splitlines() == ["an earlier job", "NCCL version: emulated", "NCCL version: emulated"]
+
+
+@needs_emulator
+def test_a_split_model_runs_on_mig_slices_of_one_card():
+    job = (*ONE_ROW, "--dtype", "fp32")
+    got = rows(*job, "--tp", 2, ranks=2, prefix=OWN_GPU_ONLY, env=emulated(80, 80, BD_EMULATED_FAULT="mig"))
+    assert_same_vectors(got, reference(*job), "fp32")
+
+
+@needs_emulator
+def test_an_exclusive_card_takes_one_rank(tmp_path):
+    exclusive = {"BD_EMULATED_EXCLUSIVE": str(tmp_path)}
+    run(*ONE_ROW, "--tp", 2, ranks=2, env=emulated(80, 80, **exclusive))
+    result = attempt(*ONE_ROW, "--tp", 2, ranks=2, env=emulated(80, **exclusive))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.count("exclusive-process mode: start one rank for each GPU") == 1
+
+
+@needs_emulator
+@pytest.mark.parametrize(("tp", "pp", "room"), [(1, 1, "1.0 GB"), (2, 1, "738.2 MB"), (2, 2, "469.8 MB")])
+def test_the_planner_keeps_room_for_each_communicator(tp, pp, room):
+    job = ("embed", "--model", "random:xl", "--text", "a", "--quiet", "--tp", tp, "--pp", pp)
+    assert f"but has {room}" in refusal(*job, ranks=tp * pp, env=emulated(80, 80, 80, 80))
 
 
 @needs_emulator
@@ -334,6 +367,7 @@ SOON = {"BERT_DIST_NCCL_TIMEOUT": "2"}
         pytest.param(fault("no-pinning"), (), "could not pin host memory", id="no pinned memory"),
         pytest.param(fault("small-shm"), (), "rank 1 on .*/dev/shm.*--shm-size", id="small /dev/shm"),
         pytest.param(fault("absent-peer", **SOON), OWN_GPU_ONLY, "did not connect.*--gpus-per-node", id="no set-up"),
+        pytest.param(fault("absent-link", **SOON), (), "did not connect the ranks in 2 s", id="no first send"),
         pytest.param(fault("lost-peer"), (), "rank . on .*Connection closed", id="lost peer"),
         pytest.param(fault("silent-peer", **SOON), (), "waited 2 s for the other ranks", id="silence, stuck abort"),
         pytest.param(emulated(80, BERT_DIST_NCCL_TIMEOUT="soon"), (), 'TIMEOUT is "soon"', id="bad timeout"),
@@ -370,3 +404,12 @@ def test_a_graph_that_does_not_fit():
 def test_the_real_module_loads_and_finds_no_gpu():
     result = attempt(*ONE_ROW, "--device", "cuda", env={"BERT_DIST_CUDA_MODULE": str(BUILD / "libbert_dist_cuda.so")})
     assert "no GPU is visible" in result.stderr
+
+
+@pytest.mark.skipif(not (BUILD / "libbert_dist_cuda.so").exists(), reason="needs the module")
+def test_the_real_module_knows_where_its_libraries_are():
+    dynamic = subprocess.check_output(["readelf", "--dynamic", BUILD / "libbert_dist_cuda.so"], text=True)
+    folders = re.search(r"Library r(?:un)?path: \[(.*)\]", dynamic)[1].split(":")
+    assert all(folders)  # An empty one is the working folder.
+    for library in re.findall(r"\[(lib(?:cublasLt|nccl)\..*)\]", dynamic):
+        assert any((Path(folder) / library).exists() for folder in folders), library

@@ -92,14 +92,18 @@ struct AttentionWarp {
     return shared + (3 * buffer + part) * kPartBytes + at_slot * Layout::kBytes;
   }
 
+  // The wide form also takes smaller heads. A lane whose columns lie past the head has no rows to move.
+  DEVICE int head_size() const { return kWide ? args.head_size : HeadDim; }
+  DEVICE int rows_for_lane(int rows) const { return kWide && Layout::lane_column() >= args.head_size ? 0 : rows; }
+
   DEVICE void load(const Job &job, Part part, int first_row, int buffer) const {
-    const int width = args.heads * HeadDim, stride = Plain ? 3 * width : args.stride;
+    const int width = args.heads * head_size(), stride = Plain ? 3 * width : args.stride;
     const unsigned head = Plain || part == kQuery ? blockIdx.x : key_head;
     const int part_start = Plain || part != kValue ? part * width : width + args.key_width;
     const T *token = static_cast<const T *>(args.qkv) + int64_t(job.first_token + first_row) * stride;
     const T *first =
-        Masked && args.interleaved ? token + (3 * head + part) * HeadDim : token + head * HeadDim + part_start;
-    Layout::load_async(tile(buffer, part, slot), first, stride, job.length - first_row);
+        Masked && args.interleaved ? token + (3 * head + part) * HeadDim : token + head * head_size() + part_start;
+    Layout::load_async(tile(buffer, part, slot), first, stride, rows_for_lane(job.length - first_row));
   }
 
   DEVICE void load_stage(const Job &job, int first_key, int buffer) const {
@@ -175,12 +179,12 @@ struct AttentionWarp {
   }
 
   DEVICE void store(const Job &job, const Softmax &softmax, uint32_t spare_tile) const {
-    const int width = args.heads * HeadDim;
+    const int width = args.heads * head_size();
     T *token = static_cast<T *>(args.out) + int64_t(job.first_token + job.first_query) * width;
     float row_scale[2] = {softmax.normalizer(0), softmax.normalizer(1)};
     if constexpr (Masked)
       for (float &scale : row_scale) scale = scale == INFINITY ? 0 : scale;  // The query saw no key.
-    Layout::store(token + blockIdx.x * HeadDim, width, job.length - job.first_query, softmax.out, row_scale,
-                  spare_tile);
+    Layout::store(token + blockIdx.x * head_size(), width, rows_for_lane(job.length - job.first_query), softmax.out,
+                  row_scale, spare_tile);
   }
 };

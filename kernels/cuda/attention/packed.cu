@@ -1,4 +1,5 @@
 // Attention on the tensor cores, for fp16 and bf16 with heads of 32, 64 or 128. Start reading at kernel.cuh.
+// Heads of 72 to 120, in steps of 8, are padded with zeros to 128 in shared memory.
 // A sequence's output is the same bit for bit whatever else is in the batch, NaN and infinity included.
 #include <algorithm>
 
@@ -7,8 +8,9 @@
 
 namespace {
 
+// Before Hopper, shared memory holds only one block with heads of 64, which may then have all the registers.
 template <class T, int HeadDim, bool Plain, bool Masked, int Buffers>
-__global__ void __launch_bounds__(kThreads, HeadDim > 64 ? 1 : 2)
+__global__ void __launch_bounds__(kThreads, HeadDim <= (kHasWgmma ? 64 : 32) ? 2 : 1)
     packed_attention(const AttentionArguments __grid_constant__ args, Previous previous) {
   previous.await();
   // The compiler knows that shuffled values are uniform, and does not recompute them at each use.
@@ -47,7 +49,7 @@ bd_status launch_for_size(const bd_cuda *cuda, const bd_call *call, const Attent
 
 template <class T>
 bd_status launch_for_type(const bd_cuda *cuda, const bd_call *call, const AttentionArguments &args) {
-  if (args.head_size == 128) return launch_for_size<T, 128>(cuda, call, args);
+  if (args.head_size > 64) return launch_for_size<T, 128>(cuda, call, args);
   return args.head_size == 64 ? launch_for_size<T, 64>(cuda, call, args) : launch_for_size<T, 32>(cuda, call, args);
 }
 
@@ -56,7 +58,8 @@ bd_status launch_for_type(const bd_cuda *cuda, const bd_call *call, const Attent
 bool bd_cuda_fits_packed_attention(const bd_call *call) {
   const int size = call->attributes.head_size;
   const bool masked = bd_present(&call->in[BD_Y]) || call->attributes.interleaved;
-  return call->in[BD_X].dtype != BD_F32 && (size == 32 || size == 64 || (size == 128 && !masked)) &&
+  const bool wide = size > 64 && size <= 128 && size % 8 == 0;
+  return call->in[BD_X].dtype != BD_F32 && (size == 32 || size == 64 || (wide && !masked)) &&
          call->attributes.score_scale > 0 && bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
 }
 

@@ -19,6 +19,9 @@ struct Tile {
     return row * kRowBytes + (chunk ^ ((row * kSpan >> 7) & (kSpan / 16 - 1))) * 16;
   }
 
+  // The first of the 8 columns that this lane loads and stores.
+  static DEVICE int lane_column() { return lane_id() % kRowChunks * 8; }
+
   // Moves an address from columns 0-15 to columns 16 * step and up.
   static DEVICE uint32_t at_step(uint32_t address, int step) { return address ^ offset(0, 2 * step); }
 

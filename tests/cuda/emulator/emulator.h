@@ -7,6 +7,7 @@
  *                      "refuses-extras" (a bias, scales or a share of the card), or the product "refuses-to-run".
  *                      With "wrong-2", the second algorithm's sums are wrong; with "algorithm-66", the first's are if 3
  *                      does not divide K. "version-12.1.0" has no fp8 on Ada.
+ *   BD_EMULATED_EXCLUSIVE  a folder for locks, which puts the cards in exclusive-process mode
  *   BD_EMULATED_FAULT  something to go wrong: search for emulated_fault
  *   BD_EMULATED_LOG    if set, notable calls are listed on standard error: search for emulated_note */
 #pragma once
@@ -34,6 +35,9 @@ enum { CARD_MULTIPROCESSORS = 3 }; /* so few that a persistent block takes sever
 int current_card(void);
 int current_capability(void);
 
+/* With the fault "mig", the cards are slices of one. */
+static inline int bus_of(int card) { return emulated_fault("mig") ? 0 : card; }
+
 /* Gives the stream some work, with its own copy of the arguments. GPU memory can be reached only from there.
  * If the work gives false, it never finishes. */
 typedef bool gpu_work(const void *arguments);
@@ -43,6 +47,9 @@ long work_given(cudaStream_t stream);
 
 /* Moves the pretend clock that events read. */
 void spend_time(cudaStream_t stream, float milliseconds);
+
+/* For this much real time, a query finds no work finished. Only the first call counts. */
+void seem_busy(double seconds);
 
 /* Beginning, before the copy is queued, gives the memory that stands in for the host's. */
 bool is_pinned(const void *data, size_t bytes);

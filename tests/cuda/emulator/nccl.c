@@ -2,6 +2,7 @@
  * communicator starts on a second thread while the first is in MPI. */
 #include <fcntl.h>
 #include <nccl.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,9 @@ struct ncclComm {
   long arrivals;
   bool cut_off;
   graph_count graphs;
+  pthread_t starter;
+  bool connected[MAX_RANKS]; /* for sends and receives */
+  long collectives;          /* that were queued after set-up */
 };
 
 static const char *last_error = "";
@@ -60,7 +64,7 @@ static void meet(ncclComm_t comm) {
 static void log_version(void) {
   const char *level = getenv("NCCL_DEBUG"), *path = getenv("NCCL_DEBUG_FILE");
   if (!level) return;
-  FILE *file = path && strcmp(level, "VERSION") != 0 ? fopen(path, "a") : NULL;
+  FILE *file = path && strcmp(level, "VERSION") != 0 ? fopen(path, "w") : NULL;
   fputs("NCCL version: emulated\n", file ? file : stdout);
   if (file) fclose(file);
 }
@@ -88,7 +92,7 @@ static ncclResult_t leave(ncclComm_t comm) {
 static bool has_duplicate_gpu(const struct ncclComm *comm) {
   for (int a = 0; a < comm->size; a++)
     for (int b = 0; b < a; b++)
-      if (comm->all->ranks[a].card == comm->all->ranks[b].card &&
+      if (bus_of(comm->all->ranks[a].card) == bus_of(comm->all->ranks[b].card) &&
           strcmp(comm->all->ranks[a].host, comm->all->ranks[b].host) == 0)
         return true;
   return false;
@@ -105,7 +109,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
   ncclComm_t self = malloc(sizeof *self);
   RULE(self && all != MAP_FAILED && nranks <= MAX_RANKS, "every rank is given the unique id");
   close(descriptor);
-  *self = (struct ncclComm){.all = all, .rank = rank, .size = nranks};
+  *self = (struct ncclComm){.all = all, .rank = rank, .size = nranks, .starter = pthread_self()};
   const char *host = getenv("NCCL_HOSTID");
   snprintf(all->ranks[rank].host, sizeof all->ranks[rank].host, "%s", host ? host : "");
   all->ranks[rank].card = current_card();
@@ -174,6 +178,7 @@ typedef struct {
 
 typedef struct {
   int depth, count, graph;
+  bool connects;
   ncclComm_t comm;
   cudaStream_t stream;
   message messages[4 * MAX_RANKS];
@@ -209,7 +214,7 @@ static bool move_piece(const call_group *g, message *m) {
 
 static bool move_messages(const void *arguments) {
   call_group g = *(const call_group *)arguments;
-  g.comm->cut_off = emulated_fault("silent-peer") || emulated_fault("lost-peer");
+  g.comm->cut_off = g.comm->collectives && (emulated_fault("silent-peer") || emulated_fault("lost-peer"));
   for (bool unfinished = !g.comm->cut_off; unfinished;) {
     bool moved = unfinished = false;
     for (message *m = g.messages; m < g.messages + g.count; m++) {
@@ -228,15 +233,26 @@ ncclResult_t ncclGroupStart(void) {
 
 ncclResult_t ncclGroupEnd(void) {
   if (--group.depth || !group.count) return ncclSuccess;
+  if (group.connects && group.comm->rank == 1 && emulated_fault("absent-link")) hang();
+  if (!group.connects && group.comm->collectives++ == 0 && emulated_fault("long-queue")) seem_busy(5.5);
   group.graph = capture_holds(&group.comm->graphs);
   queue_work(group.stream, move_messages, &group, sizeof group);
   group.count = 0;
+  group.connects = false;
   return ncclSuccess;
+}
+
+/* As in NCCL, the first send or receive connects two ranks, and waits for that. */
+static void connect_to(ncclComm_t comm, int peer) {
+  if (peer == comm->rank || comm->connected[peer]) return;
+  RULE(pthread_equal(comm->starter, pthread_self()), "peers connect on the thread of set-up, which has a deadline");
+  comm->connected[peer] = group.connects = true;
 }
 
 ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
   ncclGroupStart();
+  connect_to(comm, peer);
   note(comm, stream, (message){SEND, peer, (char *)sendbuff, count, 0, dtype_of(datatype)});
   return ncclGroupEnd();
 }
@@ -244,6 +260,7 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
 ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
   ncclGroupStart();
+  connect_to(comm, peer);
   note(comm, stream, (message){RECEIVE, peer, recvbuff, count, 0, dtype_of(datatype)});
   return ncclGroupEnd();
 }

@@ -1,8 +1,12 @@
 /* Cards and launches. */
+#include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "tests/cuda/emulator/emulator.h"
 
@@ -105,13 +109,28 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
   prop->multiProcessorCount = CARD_MULTIPROCESSORS;
   prop->sharedMemPerBlockOptin = most_shared_bytes(capability);
   prop->totalGlobalMem = CARD_BYTES;
+  prop->pciBusID = bus_of(card);
   prop->uuid.bytes[15] = (char)card;
   snprintf(prop->name, sizeof prop->name, "Emulated GPU %d", card);
   return cudaSuccess;
 }
 
+/* A card stays taken until the process ends. */
+static bool take_card(int card) {
+  static bool taken[MAX_CARDS];
+  const char *folder = getenv("BD_EMULATED_EXCLUSIVE");
+  if (!folder || taken[card]) return true;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/card-%d", folder, card);
+  const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  RULE(lock >= 0, "BD_EMULATED_EXCLUSIVE names a folder");
+  taken[card] = flock(lock, LOCK_EX | LOCK_NB) == 0;
+  if (!taken[card]) close(lock);
+  return taken[card];
+}
+
 cudaError_t cudaSetDevice(int device) {
-  card_of(device);
+  if (!take_card(card_of(device))) return cudaErrorDevicesUnavailable;
   current_device = device;
   return cudaSuccess;
 }

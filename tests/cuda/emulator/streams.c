@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "tests/cuda/emulator/emulator.h"
 
 enum { SIDE_PRIORITY = -5 };
@@ -46,6 +47,12 @@ bool side_stream_is_busy(void) { return side_tasks; }
 long work_given(cudaStream_t stream) { return stream->queued; }
 
 void spend_time(cudaStream_t stream, float milliseconds) { stream->clock += milliseconds; }
+
+static double busy_until;
+
+void seem_busy(double seconds) {
+  if (busy_until == 0) busy_until = bd_now() + seconds;
+}
 
 bool follows_main_stream(cudaStream_t stream) {
   return stream->is_main || (stream->awaited && stream->awaited_work == stream->awaited->queued);
@@ -165,6 +172,7 @@ static cudaError_t synchronize(cudaStream_t stream, long work) {
 static cudaError_t query(cudaStream_t stream, long work) {
   forbid_capture();
   if (stream->seen >= work) return cudaSuccess;
+  if (bd_now() < busy_until) return cudaErrorNotReady;
   stream->asked = !stream->asked;
   return stream->asked || !advance(stream, work) ? cudaErrorNotReady : synchronize(stream, work);
 }
