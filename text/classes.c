@@ -86,6 +86,7 @@ bd_status bd_class_choose(bd_tokenizer_files *files, const bd_tokenizer_class **
   if (id < 0) return bd_fail(BD_ERR_MODEL, "%s: tokenizer_class %s is not supported", source->path, name);
   *out = &classes[id];
   if (files->tokenizer.root || (id != BD_CLASS_GENERIC && classes[id].split == BD_SPLIT_BERT)) return BD_OK;
+  if (id == BD_CLASS_ROBERTA && files->has_merges) return BD_OK;
   return bd_fail(BD_ERR_MODEL, "%s: %s %s needs a tokenizer.json", source->path,
                  name ? "tokenizer_class" : "model_type", name ? name : type);
 }

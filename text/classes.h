@@ -8,6 +8,7 @@
 /* Each has no root if the folder lacks it, and the last two also if `config` has an added_tokens_decoder. */
 typedef struct {
   bd_settings model_config, config, tokenizer, special_tokens_map, added_tokens;
+  bool has_merges; /* vocab.json and merges.txt */
 } bd_tokenizer_files;
 
 /* In the order in which they get ids, if the vocabulary lacks them. */

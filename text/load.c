@@ -11,7 +11,9 @@ typedef struct {
   bd_tokenizer *tokenizer;
   bd_arena file_arena; /* which the tokenizer outlives */
   bd_tokenizer_files files;
-  bd_text vocabulary_lines; /* if there is no tokenizer.json */
+  /* If there is no tokenizer.json: vocab.txt, or vocab.json and merges.txt. */
+  bd_text vocabulary_lines, merge_lines;
+  bd_settings vocabulary_object;
   const bd_tokenizer_class *class;
   bd_text unknown_token;
   bd_vocabulary vocabulary;
@@ -27,6 +29,8 @@ static bd_status refuse_unsupported_config(bd_settings *config) {
   const bd_json *code = bd_json_member(config->root, "auto_map");
   if (code && (code->type == BD_JSON_ARRAY || bd_json_member(code, "AutoTokenizer")))
     bd_settings_fail(config, "auto_map asks for a tokenizer in the model's own code, which is not supported");
+  static const char *const other_sources[] = {"fast_tokenizer_files", "gguf_file", "init_inputs"};
+  for (size_t i = 0; i < BD_COUNT(other_sources); i++) bd_settings_refuse(config, other_sources[i]);
   bd_settings_expect(config, "truncation_side", "right");
   return config->status;
 }
@@ -63,6 +67,30 @@ static bd_status read_bpe(loader *l, bd_settings *model) {
   BD_CHECK(bd_vocabulary_from_object(&l->vocabulary, &t->arena, model));
   return bd_bpe_init(&t->bpe, &t->arena, &l->vocabulary, model,
                      is_generic(l) && bd_settings_flag(model, "ignore_merges", false));
+}
+
+/* Gives vocab.json and merges.txt the form that they have in tokenizer.json. */
+static bd_status read_bpe_files(loader *l) {
+  static const char heading[] = "#version";
+  bd_json merges = {BD_JSON_ARRAY, .key = {"merges", strlen("merges")}};
+  const bd_json **last = &merges.first;
+  for (const char *line = l->merge_lines.data; *line; line += *line == '\n') {
+    const size_t size = strcspn(line, "\n");
+    if (strncmp(line, heading, strlen(heading)) != 0) {
+      bd_json *merge;
+      BD_CHECK(BD_NEW(&l->file_arena, merge, 1));
+      *merge = (bd_json){BD_JSON_STRING, .string = {line, size - (size && line[size - 1] == '\r')}};
+      *last = merge;
+      last = &merge->next;
+      merges.count++;
+    }
+    line += size;
+  }
+  bd_json vocabulary = *l->vocabulary_object.root;
+  vocabulary.key = (bd_text){"vocab", strlen("vocab")};
+  vocabulary.next = &merges;
+  const bd_json both = {BD_JSON_OBJECT, .count = 2, .first = &vocabulary};
+  return read_bpe(l, &(bd_settings){"vocab.json and merges.txt", &both, BD_OK});
 }
 
 static int32_t unigram_unknown_id(const loader *l, bd_settings *model) {
@@ -107,6 +135,7 @@ static const char *model_type(bd_settings *model) {
 
 static bd_status read_model(loader *l) {
   bd_settings *file = &l->files.tokenizer;
+  if (!file->root && l->class->id == BD_CLASS_ROBERTA) return read_bpe_files(l);
   if (!file->root) return error_in("vocab.txt", read_wordpiece(l, file));
   bd_settings_require(file, "model", BD_JSON_OBJECT);
   BD_CHECK(file->status);
@@ -197,6 +226,21 @@ static bd_status read_if_present(loader *l, const char *folder, const char *name
   return status;
 }
 
+static bd_status read_text_if_present(loader *l, const char *folder, const char *name, bd_text *out) {
+  bd_path path;
+  BD_CHECK(bd_path_printf(path, "%s/%s", folder, name));
+  return bd_file_exists(path) ? bd_file_read(&l->file_arena, path, out) : BD_OK;
+}
+
+static bd_status read_older_vocabulary(loader *l, const char *folder) {
+  BD_CHECK(read_text_if_present(l, folder, "vocab.txt", &l->vocabulary_lines));
+  BD_CHECK(read_text_if_present(l, folder, "merges.txt", &l->merge_lines));
+  if (l->merge_lines.data) BD_CHECK(read_if_present(l, folder, "vocab.json", &l->vocabulary_object));
+  l->files.has_merges = l->vocabulary_object.root;
+  if (l->vocabulary_lines.data || l->files.has_merges) return BD_OK;
+  return bd_fail(BD_ERR_MODEL, "%s has neither tokenizer.json nor vocab.txt, nor vocab.json with merges.txt", folder);
+}
+
 static bd_status load_folder(loader *l, const char *folder) {
   BD_CHECK(read_if_present(l, folder, "config.json", &l->files.model_config));
   BD_CHECK(read_if_present(l, folder, "tokenizer_config.json", &l->files.config));
@@ -205,12 +249,7 @@ static bd_status load_folder(loader *l, const char *folder) {
     BD_CHECK(read_if_present(l, folder, "special_tokens_map.json", &l->files.special_tokens_map));
     BD_CHECK(read_if_present(l, folder, "added_tokens.json", &l->files.added_tokens));
   }
-  if (!l->files.tokenizer.root) {
-    bd_path path;
-    BD_CHECK(bd_path_printf(path, "%s/vocab.txt", folder));
-    if (!bd_file_exists(path)) return bd_fail(BD_ERR_MODEL, "%s has neither tokenizer.json nor vocab.txt", folder);
-    BD_CHECK(bd_file_read(&l->file_arena, path, &l->vocabulary_lines));
-  }
+  if (!l->files.tokenizer.root) BD_CHECK(read_older_vocabulary(l, folder));
   return error_in(folder, build(l));
 }
 

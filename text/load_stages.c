@@ -3,7 +3,7 @@
 #include "text/stage.h"
 
 static void read_bert_normalizer(bd_settings *settings, const char *lowercase, const char *pad, bd_normalizer *out) {
-  *out = (bd_normalizer){.clean_text = true, .pad_ideographs = true, .lowercase = true};
+  out->clean_text = out->pad_ideographs = out->lowercase = true;
   bd_settings_update_flag(settings, lowercase, &out->lowercase);
   bd_settings_update_flag(settings, pad, &out->pad_ideographs);
   out->strip_accents = out->lowercase;
@@ -35,6 +35,7 @@ static void expect_pattern(bd_settings *step, const char *only) {
 typedef struct {
   bd_tokenizer *tokenizer;
   const bd_choice *last; /* the type of the previous step, or NULL */
+  bool has_fixed_step;   /* a normaliser other than Lowercase */
 } reader;
 
 /* Each of `types` has its place as its value. */
@@ -46,15 +47,22 @@ static int next_step(reader *r, bd_settings *step, const bd_choice *types, bool 
 }
 
 static void read_normalizer(void *context, bd_settings *step) {
-  enum { BERT, NFC, PRECOMPILED, REPLACE };
-  static const bd_choice types[] = {
-      {"BertNormalizer", BERT}, {"NFC", NFC}, {"Precompiled", PRECOMPILED}, {"Replace", REPLACE}, {0}};
+  enum { BERT, NFC, PRECOMPILED, LOWERCASE, REPLACE };
+  static const bd_choice types[] = {{"BertNormalizer", BERT}, {"NFC", NFC},         {"Precompiled", PRECOMPILED},
+                                    {"Lowercase", LOWERCASE}, {"Replace", REPLACE}, {0}};
   reader *r = context;
   bd_normalizer *normalizer = &r->tokenizer->normalizer;
-  switch (next_step(r, step, types, bd_stage_is(step->root, "Replace"))) {
+  const bool may_end = bd_stage_is(step->root, "Replace") || bd_stage_is(step->root, "Lowercase");
+  const bool may_follow = may_end || !r->has_fixed_step;
+  r->has_fixed_step |= !bd_stage_is(step->root, "Lowercase");
+  switch (next_step(r, step, types, may_follow)) {
     case BERT:
       read_bert_normalizer(step, "lowercase", "handle_chinese_chars", normalizer);
       bd_settings_update_flag(step, "clean_text", &normalizer->clean_text);
+      break;
+    case LOWERCASE:
+      normalizer->lowercase_first |= !r->has_fixed_step;
+      normalizer->lowercase_last |= r->has_fixed_step;
       break;
     case NFC: normalizer->composes = true; break;
     case PRECOMPILED: read_character_map(r->tokenizer, step); break;

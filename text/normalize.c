@@ -172,6 +172,23 @@ static bd_status rewrite_from(const bd_normalizer *normalizer, bd_buffer *out, s
   return composed;
 }
 
+static bd_status lower_case_from(bd_buffer *out, size_t start, bd_trace *trace) {
+  bd_rewrite rewrite = {out, {out->data + start, out->size - start}, .trace = trace};
+  for (const char *at = rewrite.old.data, *end = at + rewrite.old.size; at < end;) {
+    const char *character = at;
+    int32_t lower[2];
+    const int32_t code = bd_utf8_next(&at);
+    lower[0] = lower_case(code, true, &lower[1]);
+    if (lower[0] == code) continue;
+    bd_rewrite_drop(&rewrite, (bd_text){character, at - character});
+    for (int i = 0; i < 2 && lower[i]; i++) {
+      char bytes[4];
+      bd_rewrite_put(&rewrite, (bd_text){bytes, utf8proc_encode_char(lower[i], (uint8_t *)bytes)}, i == 0);
+    }
+  }
+  return bd_rewrite_finish(&rewrite);
+}
+
 /* The space that is left has the origin of its run's last. */
 static void collapse_spaces(bd_buffer *out, size_t start, bd_trace *trace) {
   int32_t *origins = trace ? (int32_t *)trace->origins.data : NULL;
@@ -188,6 +205,7 @@ bd_status bd_normalizer_apply(const bd_normalizer *normalizer, bd_text text, bd_
   const size_t start = out->size;
   BD_CHECK(write_characters(normalizer, text, out, trace));
   if (normalizer->map || normalizer->composes) BD_CHECK(rewrite_from(normalizer, out, start, trace));
+  if (normalizer->lowercase_last) BD_CHECK(lower_case_from(out, start, trace));
   if (normalizer->collapses_spaces) collapse_spaces(out, start, trace);
   return BD_OK;
 }

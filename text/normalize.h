@@ -5,10 +5,11 @@
 
 /* The steps, in the order in which they apply. */
 typedef struct {
-  bool lowercase_first;                                      /* sentence-transformers' own */
+  bool lowercase_first;                                      /* Lowercase, or sentence-transformers' own */
   bool clean_text, pad_ideographs, strip_accents, lowercase; /* BertNormalizer, or else one of the next two */
   bool composes;
   const bd_character_map *map;
+  bool lowercase_last; /* Lowercase after another step */
   bool collapses_spaces;
 } bd_normalizer;
 

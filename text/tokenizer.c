@@ -220,7 +220,9 @@ done:
   return status;
 }
 
-void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer) { tokenizer->normalizer.lowercase_first = true; }
+void bd_tokenizer_force_lower_case(bd_tokenizer *tokenizer) {
+  tokenizer->normalizer.lowercase_first |= !tokenizer->normalizer.lowercase_last;
+}
 
 const bd_frame *bd_tokenizer_frame(const bd_tokenizer *tokenizer, bool pair) {
   return &tokenizer->template.forms[pair].frame;

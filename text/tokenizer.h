@@ -6,7 +6,8 @@
 /* Threads may share it. */
 typedef struct bd_tokenizer bd_tokenizer;
 
-/* From a model folder's tokenizer.json, or else a WordPiece vocab.txt, with tokenizer_config.json if there is one. */
+/* From a model folder's tokenizer.json, or else WordPiece's vocab.txt or RoBERTa's vocab.json and merges.txt, with
+ * tokenizer_config.json if there is one. */
 bd_status bd_tokenizer_open(const char *folder, bd_tokenizer **out);
 
 /* BERT's uncased WordPiece over the lines of a vocab.txt. */

@@ -173,6 +173,13 @@ def unigram_json(**stages):
     return {"added_tokens": FLAGGED, "pre_tokenizer": METASPACE, "model": model, "decoder": METASPACE, **stages}
 
 
+def older_bpe(heading, line_end):
+    merges = heading + "".join(" ".join(merge) + line_end for merge in MERGES)
+    return {"vocab.txt": None, "vocab.json": bpe_json()["model"]["vocab"], "merges.txt": merges}
+
+
+LOWERCASE = {"type": "Lowercase"}
+CASED = tokenizer_json()["normalizer"]
 TYPED = {"model_input_names": ["input_ids", "token_type_ids"]}
 FOLDERS |= {
     "generic class with types": folder_of(UNUSUAL, **GENERIC, **TYPED),
@@ -183,6 +190,15 @@ FOLDERS |= {
     "RoBERTa with a prefix": of_type("roberta", bpe_json(), add_prefix_space=True),
     "RoBERTa untrimmed": of_type("roberta", bpe_json(), trim_offsets=False),
     "merges as strings": of_type("roberta", bpe_json({"merges": list(map(" ".join, MERGES))})),
+    "RoBERTa from vocab.json": of_type("roberta", None) | older_bpe("#version: 0.2\n", "\n"),
+    "merges.txt with CRLF and no heading": of_type("roberta", None, add_prefix_space=True) | older_bpe("", "\r\n"),
+    "Lowercase": folder_of(tokenizer_json(normalizer=LOWERCASE), **GENERIC),
+    "Lowercase before BertNormalizer": folder_of(
+        tokenizer_json(normalizer=sequence("normalizers", LOWERCASE, CASED)), **GENERIC
+    ),
+    "Lowercase after BertNormalizer": folder_of(
+        tokenizer_json(normalizer=sequence("normalizers", CASED, LOWERCASE)), **GENERIC
+    ),
     "ignore_merges": of_type("modernbert", bpe_json({"ignore_merges": True}), **TYPED),
     "modernbert overrules the class": of_type("modernbert", bpe_json(), tokenizer_class="RobertaTokenizer"),
     "stored RoBERTa stages": of_type(

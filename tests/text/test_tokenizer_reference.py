@@ -199,6 +199,19 @@ def test_rewriting_normalizers(tmp_path, name, lower):
     assert_same(tmp_path, [TIES, *texts], limits=(8, 40), lower=lower)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_lowercase_beside_nfc(tmp_path, order):
+    """The two orders differ, as on J with a caron, which composes only in lower case."""
+    steps = folders.sequence("normalizers", *[{"type": "NFC"}, folders.LOWERCASE][::order])
+    write_folder(tmp_path, folders.of_type("modernbert", folders.bpe_json(normalizer=steps)))
+    texts = [
+        "J\u030c",
+        "\u0130\u0323 \u03a3\u03a3 \u023a",
+        *random_texts([LETTERS, SPACES, MARKS, AWKWARD, WORDS], 200 * SCALE),
+    ]
+    assert_same(tmp_path, texts, limits=(8, 40))
+
+
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize("flags", FLAGS)
 def test_normalizer_flags(tmp_path, flags, lower):
