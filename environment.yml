@@ -12,6 +12,7 @@ dependencies:
   - libutf8proc
   - libxml2-devel # hwloc.pc asks for it.
   - onednn
+  - openssl
   - simdjson
   - xxhash
   - zlib

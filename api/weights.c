@@ -61,8 +61,7 @@ bd_status bd_weights_add_checkpoint(bd_weights *weights, const char *model) {
   bd_resolved_model resolved;
   bd_checkpoint *checkpoint;
   BD_CHECK(bd_arena_printf(&weights->arena, &model, "%s", model));
-  BD_CHECK(bd_hub_resolve(&weights->arena, model, true, &resolved));
-  BD_CHECK(bd_checkpoint_open(resolved.source, true, &checkpoint));
+  BD_CHECK(bd_hub_open(&weights->arena, &(bd_model_request){model, .with_weights = true}, &resolved, &checkpoint));
   const bd_status status = add_source(weights, (source){.checkpoint = checkpoint});
   if (status != BD_OK) bd_checkpoint_close(checkpoint);
   return status;

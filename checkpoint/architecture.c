@@ -76,8 +76,8 @@ static bd_activation read_activation(bd_settings *s, const char *key, const char
 }
 
 static void refuse_other_models(bd_settings *s, bd_family family) {
-  static const char *const refused[] = {"add_cross_attention", "pruned_heads", "quantization_config",
-                                        "transformers_weights"};
+  static const char *const refused[] = {"add_cross_attention",  "pruned_heads",        "quantization_config",
+                                        "transformers_weights", "configuration_files", "per_layer_config"};
   for (size_t i = 0; i < BD_COUNT(refused); i++) bd_settings_refuse(s, refused[i]);
   if (family == BD_QWEN3) {
     if (!bd_settings_flag(s, "is_causal", true)) bd_settings_fail(s, "is_causal false is not supported");

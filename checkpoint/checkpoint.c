@@ -151,3 +151,31 @@ bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, 
   BD_CHECK(check_unique(s, tensor));
   return bd_stored_read(tensor->stored, &block, dtype, out);
 }
+
+static bool share_storage(const bd_stored_tensor *a, const bd_stored_tensor *b) {
+  return a->file == b->file && a->bytes.begin == b->bytes.begin && !a->strides && !b->strides;
+}
+
+bd_status bd_checkpoint_settle_tying(bd_checkpoint *checkpoint) {
+  enum { BLOCK_VALUES = 1 << 16 };
+  bd_config *c = &checkpoint->config;
+  if (!c->tied_embeddings || !checkpoint->private->tensor_count) return BD_OK;
+  const char *table_name = bd_table_name(c->family), *decoder_name = bd_decoder_name(c->family);
+  const named_tensor *table = find(checkpoint, table_name), *decoder = find(checkpoint, decoder_name);
+  if (!table || !decoder || share_storage(table->stored, decoder->stored)) return BD_OK;
+
+  const int64_t block_rows = bd_ceil_div(BLOCK_VALUES, c->hidden);
+  float *table_rows, *decoder_rows;
+  BD_CHECK(BD_NEW(&checkpoint->private->arena, table_rows, block_rows * c->hidden));
+  BD_CHECK(BD_NEW(&checkpoint->private->arena, decoder_rows, block_rows * c->hidden));
+  bool are_equal = true;
+  for (int64_t first = 0; first < c->vocabulary && are_equal; first += block_rows) {
+    const int64_t rows = bd_min(block_rows, c->vocabulary - first);
+    const bd_slice block = {.dims = 2, .shape = {c->vocabulary, c->hidden}, .part = {{first, rows}, {0, c->hidden}}};
+    BD_CHECK(bd_checkpoint_read(checkpoint, table_name, &block, BD_F32, table_rows));
+    BD_CHECK(bd_checkpoint_read(checkpoint, decoder_name, &block, BD_F32, decoder_rows));
+    for (int64_t i = 0; i < rows * c->hidden; i++) are_equal &= table_rows[i] == decoder_rows[i];
+  }
+  c->tied_embeddings = are_equal;
+  return BD_OK;
+}

@@ -28,6 +28,10 @@ bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name);
 /* False too if there is no such tensor. */
 bool bd_checkpoint_stores_as(const bd_checkpoint *checkpoint, const char *name, bd_dtype dtype);
 
+/* As in transformers, a stored decoder that differs from the word embeddings is not tied to them, whatever config.json
+ * says. It may read both, so it is left to the tasks that decode. */
+bd_status bd_checkpoint_settle_tying(bd_checkpoint *checkpoint);
+
 /* Writes the slice densely to `out`, converted to `dtype`, through a few megabytes of memory at most. With `out` NULL
  * it only checks that the tensor exists with that shape and a float type. Safe on several threads. */
 bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, const bd_slice *slice, bd_dtype dtype,

@@ -23,14 +23,19 @@ static bd_status read_labels(bd_arena *arena, bd_settings *s, bd_config *c) {
   const int named = listed ? (int)bd_min((int64_t)listed->count, BD_MAX_WIDTH) : 0;
   c->labels = bd_settings_size(s, "num_labels", 0, BD_MAX_WIDTH);
   if (!c->labels) c->labels = named ? named : 2;
+  BD_CHECK(s->status);
   const char **names;
   BD_CHECK(BD_NEW(arena, names, c->labels));
   c->label_names = names;
   if (named == c->labels) {
-    BD_JSON_EACH (entry, listed) BD_CHECK(name_label(arena, s, entry, c->labels, names));
-  } else {
-    for (int id = 0; id < c->labels; id++) BD_CHECK(bd_arena_printf(arena, &names[id], "LABEL_%d", id));
+    bd_settings naming = *s; /* Its faults stop only the tasks that name labels. */
+    bd_status status = BD_OK;
+    BD_JSON_EACH (entry, listed)
+      if (status == BD_OK) status = name_label(arena, &naming, entry, c->labels, names);
+    if (naming.status == BD_OK) return status;
+    BD_CHECK(bd_arena_printf(arena, &c->label_fault, "%s", bd_error()));
   }
+  for (int id = 0; id < c->labels; id++) BD_CHECK(bd_arena_printf(arena, &names[id], "LABEL_%d", id));
   return BD_OK;
 }
 
@@ -53,8 +58,9 @@ bd_status bd_classifier_read(bd_arena *arena, bd_settings *s, bd_config *c) {
 
   c->rerank_scoring = c->labels == 1 ? BD_SIGMOID : BD_RAW;
   bd_settings saved = bd_settings_enter(s, "sentence_transformers");
-  const bool stated = bd_read_rerank_scoring(&saved, "activation_fn", &c->rerank_scoring);
+  c->states_rerank_scoring = bd_read_rerank_scoring(&saved, "activation_fn", &c->rerank_scoring);
   bd_settings_leave(s, &saved);
-  if (!stated) bd_read_rerank_scoring(s, "sbert_ce_default_activation_function", &c->rerank_scoring);
+  if (!c->states_rerank_scoring)
+    c->states_rerank_scoring = bd_read_rerank_scoring(s, "sbert_ce_default_activation_function", &c->rerank_scoring);
   return s->status;
 }

@@ -51,6 +51,8 @@ typedef struct {
   bool classifies_sequences;     /* the saved architecture is a classifier; with neither, it is not known */
   bd_scoring scoring;            /* as the text-classification pipeline chooses */
   bd_scoring rerank_scoring;     /* as CrossEncoder chooses */
+  bool states_rerank_scoring;    /* or else that is the default */
+  const char *label_fault;       /* why id2label cannot name the labels, or NULL */
   bd_activation head_activation; /* ModernBERT's */
   bd_pooling head_pooling;       /* ModernBERT's */
 } bd_config;
@@ -72,8 +74,11 @@ typedef struct {
 typedef struct {
   bd_pooling pooling[BD_POOLING_MODES];
   int pooling_count;
+  bool is_guessed;        /* The folder has no modules.json. */
+  bool has_chat_template; /* which sentence-transformers then puts around each text */
   bool pool_prompt;
-  bool sparse; /* a SPLADE folder: term weights in place of pooling */
+  bool sparse;    /* a SPLADE folder: term weights in place of pooling */
+  int most_terms; /* of those, keep only this many of the largest; 0 keeps all */
   const bd_module *modules;
   int module_count;
   const bd_prompt *prompts;
@@ -85,3 +90,6 @@ typedef struct {
 /* By sentence-transformers' name for it. False if there is none. */
 bool bd_pooling_by_name(const char *name, bd_pooling *out);
 const char *bd_pooling_name(bd_pooling pooling);
+
+/* "query" and "document", which every embedding model has: they are empty unless it saved them. */
+bool bd_is_standard_prompt(const char *name);

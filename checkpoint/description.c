@@ -21,6 +21,7 @@ static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, 
   BD_CHECK(bd_architecture_read(folder->arena, &s, c));
   BD_CHECK(bd_classifier_read(folder->arena, &s, c));
   if (model->states_rerank_scoring) c->rerank_scoring = model->rerank_scoring;
+  c->states_rerank_scoring |= model->states_rerank_scoring;
   if (!model->embedding.pooling_count) {
     const bool is_causal = c->family == BD_QWEN3 && bd_saved_as(&s, "ForCausalLM");
     model->embedding.pooling[model->embedding.pooling_count++] = is_causal ? BD_POOL_LAST_TOKEN : BD_POOL_MEAN;
@@ -39,25 +40,48 @@ static int settle_length(bd_config *c, int stated) {
   return stated ? (int)bd_min(stated, usable) : usable;
 }
 
-/* Finds the files that bd_tokenizer_open reads, and the limit that they state. */
-static bd_status find_tokenizer(const bd_folder *folder, const char *part, int *limit) {
+static bd_status find_vocabulary(const bd_folder *folder, const char *part) {
   const char *path;
   BD_CHECK(bd_folder_find(folder, part, "tokenizer.json", &path));
   if (!path) BD_CHECK(bd_folder_find(folder, part, "vocab.txt", &path));
-  if (!path)
-    return bd_fail(BD_ERR_MODEL,
-                   "%s has neither %stokenizer.json nor %svocab.txt. To make the first from other tokenizer files, "
-                   "load them with transformers' AutoTokenizer and call save_pretrained()",
-                   folder->name, part, part);
+  if (path) return BD_OK;
+  BD_CHECK(bd_folder_find(folder, part, "vocab.json", &path));
+  if (path) BD_CHECK(bd_folder_find(folder, part, "merges.txt", &path));
+  if (path) return BD_OK;
+  return bd_fail(BD_ERR_MODEL,
+                 "%s has no %stokenizer.json, no vocab.txt, and no vocab.json with merges.txt. To make the first from "
+                 "other tokenizer files, load them with transformers' AutoTokenizer and call save_pretrained()",
+                 folder->name, part);
+}
 
+static bd_status find_chat_template(const bd_folder *folder, bd_family family, const bd_settings *tokenizer_config,
+                                    bool *found) {
+  const bd_json *stated = bd_json_member(tokenizer_config->root, "chat_template");
+  *found = stated && stated->type != BD_JSON_NULL;
+  if (*found) return BD_OK;
+  /* Only language models are published with one, so the hub need not be asked about the others. */
+  bd_folder searched = *folder;
+  if (family != BD_QWEN3) searched.fetch = NULL;
+  const char *path;
+  BD_CHECK(bd_folder_find(&searched, "", "chat_template.jinja", &path));
+  *found = path;
+  return BD_OK;
+}
+
+/* Finds the files that bd_tokenizer_open reads, and what they state for the whole model. */
+static bd_status find_tokenizer(const bd_folder *folder, bd_family family, bd_sentence_model *model) {
+  const char *part = model->encoder_part, *path;
+  BD_CHECK(find_vocabulary(folder, part));
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "tokenizer_config.json", false, &s));
   if (!bd_json_member(s.root, "added_tokens_decoder")) { /* which stands in for these older files */
     BD_CHECK(bd_folder_find(folder, part, "special_tokens_map.json", &path));
     BD_CHECK(bd_folder_find(folder, part, "added_tokens.json", &path));
   }
-  if (!*limit) *limit = bd_settings_limit(&s, "model_max_length");
-  if (!*limit) *limit = bd_settings_limit(&s, "max_len");
+  if (model->embedding.is_guessed)
+    BD_CHECK(find_chat_template(folder, family, &s, &model->embedding.has_chat_template));
+  if (!model->max_length) model->max_length = bd_settings_limit(&s, "model_max_length");
+  if (!model->max_length) model->max_length = bd_settings_limit(&s, "max_len");
   return s.status;
 }
 
@@ -118,7 +142,7 @@ bd_status bd_describe(const bd_folder *folder, bool with_weights, bd_description
   BD_CHECK(bd_sentence_model_read(folder, &model));
   BD_CHECK(read_config(folder, &model, &out->config));
   BD_CHECK(bd_sentence_model_finish(folder, &model, out->config.hidden));
-  BD_CHECK(find_tokenizer(folder, model.encoder_part, &model.max_length));
+  BD_CHECK(find_tokenizer(folder, out->config.family, &model));
   out->embedding = model.embedding;
   out->max_length = settle_length(&out->config, model.max_length);
   out->lower_case = model.lower_case;

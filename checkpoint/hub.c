@@ -4,20 +4,20 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "checkpoint/description.h"
-#include "checkpoint/hub_cache.h"
-#include "checkpoint/names.h"
+#include "checkpoint/folder.h"
+#include "checkpoint/hub_snapshot.h"
 #include "checkpoint/random_model.h"
 
 enum { MAX_NAME_BYTES = 96 };
 
+/* What a request may stand for. */
 typedef struct {
-  const char *name, *revision;
+  bd_arena *arena;
+  const bd_model_request *request;
+  const char *names[2]; /* as given, and then with an owner if it has none */
+  size_t name_count;
+  const char *revision;
   bd_hub_settings settings;
-  bd_hub_client client;
-  bd_hub_cache cache;
-  bool hub_has_commit;
-  bd_buffer doubts; /* offline: the files that the cache neither has nor knows to be absent */
 } hub_model;
 
 /* The hub's rule for an owner or a name. It leaves no way out of the cache, and nothing to escape in a URL. */
@@ -34,109 +34,102 @@ static bool is_hub_name(const char *name) {
   return is_name_step(name, first) && (!name[first] || is_name_step(name + first + 1, strlen(name + first + 1)));
 }
 
-/* Learns the commit, or confirms that the hub has the chosen one. Some mirrors answer every request that they cannot
- * serve with a bare 404, which only after this can be taken to mean that the model has no such file. */
-static bd_status find_commit(hub_model *model) {
-  static const char *const telling[] = {"config.json", "modules.json"};
-  const char *revision = model->cache.commit ? model->cache.commit : model->revision;
-  for (size_t i = 0; i < BD_COUNT(telling) && !model->hub_has_commit; i++) {
-    bd_hub_file file;
-    BD_CHECK(bd_hub_ask(&model->client, revision, telling[i], &file));
-    model->hub_has_commit = file.commit != NULL;
-    if (file.commit && !model->cache.commit) BD_CHECK(bd_hub_cache_choose(&model->cache, file.commit));
-  }
-  if (model->hub_has_commit) return BD_OK;
-  return bd_fail(BD_ERR_MODEL, "%s has no model %s with a config.json at revision %s (HTTP 404)",
-                 model->settings.endpoint, model->name, revision);
+static bd_status begin(const hub_model *model, const char *name, const char *cache, bd_hub_snapshot *out) {
+  bd_snapshot_close(out);
+  *out = (bd_hub_snapshot){model->request, .client = {model->arena, &model->settings, name}};
+  return bd_hub_cache_open(model->arena, cache, name, model->revision, &out->cache);
 }
 
-/* Weights are looked for last. Before they are paid for, the rest must load, the tokenizer included. */
-static bd_status download(hub_model *model, const char *name, const bd_hub_file *file) {
-  if (bd_stem_size(name, ".safetensors") >= 0 || bd_stem_size(name, ".bin") >= 0) {
-    bd_checkpoint *rest;
-    BD_CHECK(bd_checkpoint_open(model->cache.snapshot, false, &rest));
-    bd_checkpoint_close(rest);
+static bd_status find_in_caches(const hub_model *model, bd_hub_snapshot *out, bool *found) {
+  for (size_t n = 0; n < model->name_count && !*found; n++) {
+    for (size_t c = 0; c < model->settings.cache_count && !*found; c++) {
+      BD_CHECK(begin(model, model->names[n], model->settings.caches[c], out));
+      *found = out->cache.commit && bd_file_exists(out->cache.snapshot);
+    }
   }
-  return bd_hub_cache_add(&model->cache, &model->client, name, file);
-}
-
-static bd_status fetch(void *context, const char *name) {
-  hub_model *model = context;
-  bd_file_state state;
-  BD_CHECK(bd_hub_cache_look(&model->cache, name, &state));
-  if (state == BD_FILE_CACHED || state == BD_FILE_ABSENT) return BD_OK;
-  if (model->settings.offline) {
-    if (state == BD_FILE_NOT_FETCHED)
-      return bd_fail(BD_ERR_MODEL, "%s lacks %s, and HF_HUB_OFFLINE is set", model->cache.snapshot, name);
-    bd_buffer_printf(&model->doubts, "%s%s", model->doubts.size ? ", " : "", name);
-    return bd_buffer_status(&model->doubts);
-  }
-
-  bd_hub_file file;
-  const bd_status status = find_commit(model);
-  if (status != BD_OK && state == BD_FILE_UNKNOWN && bd_file_exists(model->cache.snapshot))
-    return bd_fail(status, "%s. The cache cannot tell whether %s has %s; to go on without it, set HF_HUB_OFFLINE=1",
-                   bd_error(), model->name, name);
-  BD_CHECK(status);
-  BD_CHECK(bd_hub_ask(&model->client, model->cache.commit, name, &file));
-  if (file.exists) return download(model, name, &file);
-  if (state == BD_FILE_NOT_FETCHED) return bd_fail(BD_ERR_IO, "cannot fetch %s: HTTP 404", file.url);
-  bd_hub_cache_note_absence(&model->cache, name);
   return BD_OK;
 }
 
-static bd_status first_contact(hub_model *model) {
-  if (!model->settings.offline) return find_commit(model);
-  return bd_fail(BD_ERR_MODEL, "the cache at %s has no model %s at revision %s, and HF_HUB_OFFLINE is set",
-                 model->settings.cache, model->name, model->revision);
+static bd_status find_on_hub(const hub_model *model, bd_hub_snapshot *out) {
+  const char *cache = model->settings.caches[0], *first_reason;
+  if (model->settings.offline)
+    return bd_fail(BD_ERR_MODEL, "the cache at %s has no model %s at revision %s, and HF_HUB_OFFLINE is set", cache,
+                   model->names[0], model->revision);
+  BD_CHECK(begin(model, model->names[0], cache, out));
+  bd_status status = bd_snapshot_find_commit(out, model->revision);
+  if (status != BD_ERR_MODEL || model->name_count == 1) return status;
+
+  BD_CHECK(bd_arena_printf(model->arena, &first_reason, "%s", bd_error()));
+  BD_CHECK(begin(model, model->names[1], cache, out));
+  status = bd_snapshot_find_commit(out, model->revision);
+  return status == BD_OK ? BD_OK : bd_fail(status, "%s; and %s", first_reason, bd_error());
 }
 
-static bd_status fill_cache(bd_arena *arena, hub_model *model, const char *argument, bool with_weights) {
-  BD_CHECK(bd_hub_settings_read(arena, &model->settings));
-  BD_CHECK(bd_hub_cache_open(arena, model->settings.cache, model->name, model->revision, &model->cache));
-  const bool is_new_revision = !model->cache.commit;
-  if (is_new_revision || !bd_file_exists(model->cache.snapshot)) {
-    const bd_status status = first_contact(model);
-    if (status != BD_OK) return bd_fail(status, "%s: no such folder exists, and %s", argument, bd_error());
-  }
-
-  const bd_folder folder = {arena, model->cache.snapshot, argument, fetch, model};
-  bd_description description;
-  const bd_status status = bd_describe(&folder, with_weights, &description);
-  if (model->doubts.size && status != BD_OK)
-    return bd_fail(status, "HF_HUB_OFFLINE is set and the cache lacks %s, so: %s", model->doubts.data, bd_error());
-  BD_CHECK(status);
-  if (model->doubts.size)
-    bd_notice(
-        "HF_HUB_OFFLINE is set, and the cache cannot tell whether %s has %s. Going on without: if it has, results "
-        "may differ from the model's. One run online settles this",
-        model->name, model->doubts.data);
-  /* Last, so that a fetch that was cut short never passes for a model when offline. */
-  if (is_new_revision) bd_hub_cache_note_revision(&model->cache, model->revision);
-  return BD_OK;
-}
-
-bd_status bd_hub_resolve(bd_arena *arena, const char *model, bool with_weights, bd_resolved_model *out) {
+/* Sets `may_mend` if the failure may come from a damaged cache, or from a hub that was slow to answer. */
+static bd_status fill_cache(const hub_model *model, bool distrusts_cache, bd_resolved_model *out, bool *may_mend) {
   bd_status status = BD_OK;
-  *out = (bd_resolved_model){model, model};
-  bd_folder folder;
-  if (bd_is_random_model(model)) return BD_OK;
-  const bd_status as_folder = bd_folder_open(arena, model, &folder);
-  if (as_folder == BD_OK || bd_file_exists(model)) return as_folder;
+  bd_hub_snapshot snapshot = {0};
+  bool was_cached = false;
+  BD_TRY(find_in_caches(model, &snapshot, &was_cached));
+  if (!was_cached) status = find_on_hub(model, &snapshot);
+  if (status != BD_OK) BD_TRY(bd_fail(status, "%s: no such folder exists, and %s", model->request->name, bd_error()));
 
-  const int name_size = (int)strcspn(model, "@");
-  hub_model hub = {.revision = model[name_size] ? model + name_size + 1 : "main"};
-  BD_CHECK(bd_arena_printf(arena, &hub.name, "%.*s", name_size, model));
-  if (!is_hub_name(hub.name)) return as_folder;
-  if (!bd_stays_inside(hub.revision))
-    return bd_fail(BD_ERR_USAGE, "%s: what follows the @ is not a branch, a tag or a commit", model);
-
-  hub.client = (bd_hub_client){.arena = arena, .settings = &hub.settings, .model = hub.name};
-  BD_TRY(fill_cache(arena, &hub, model, with_weights));
-  out->source = hub.cache.snapshot;
-  BD_TRY(bd_arena_printf(arena, &out->pinned, "%s@%s", hub.name, hub.cache.commit));
+  snapshot.distrusts_cache = distrusts_cache;
+  status = bd_snapshot_fill(&snapshot);
+  *may_mend = was_cached && status != BD_OK && !(status == BD_ERR_IO && snapshot.hub_has_commit);
+  BD_TRY(status);
+  /* Last, so that a fetch that was cut short never passes for a model when offline. */
+  if (!was_cached && !bd_is_commit(model->revision)) bd_hub_cache_note_revision(&snapshot.cache, model->revision);
+  out->source = snapshot.cache.snapshot;
+  BD_TRY(bd_arena_printf(model->arena, &out->pinned, "%s@%s", snapshot.client.model, snapshot.cache.commit));
 done:
-  bd_hub_client_close(&hub.client);
-  bd_buffer_free(&hub.doubts);
+  bd_snapshot_close(&snapshot);
   return status;
+}
+
+static bd_status resolve(bd_arena *arena, const bd_model_request *request, bool distrusts_cache,
+                         bd_resolved_model *out) {
+  const char *given = request->name;
+  *out = (bd_resolved_model){given, given};
+  bd_folder folder;
+  if (bd_is_random_model(given)) return BD_OK;
+  const bd_status as_folder = bd_folder_open(arena, given, &folder);
+  if (as_folder == BD_OK || bd_file_exists(given)) return as_folder;
+
+  const int name_size = (int)strcspn(given, "@");
+  hub_model model = {arena, request, .name_count = 1, .revision = given[name_size] ? given + name_size + 1 : "main"};
+  BD_CHECK(bd_arena_printf(arena, &model.names[0], "%.*s", name_size, given));
+  if (!is_hub_name(model.names[0])) return as_folder;
+  if (!bd_stays_inside(model.revision))
+    return bd_fail(BD_ERR_USAGE, "%s: what follows the @ is not a branch, a tag or a commit", given);
+  if (!strchr(model.names[0], '/'))
+    BD_CHECK(bd_arena_printf(arena, &model.names[model.name_count++], "%s/%s",
+                             request->owner ? request->owner : "sentence-transformers", model.names[0]));
+  BD_CHECK(bd_hub_settings_read(arena, &model.settings));
+
+  bool may_mend = false;
+  const bd_status status = fill_cache(&model, distrusts_cache, out, &may_mend);
+  return may_mend && !distrusts_cache ? fill_cache(&model, true, out, &may_mend) : status;
+}
+
+bd_status bd_hub_resolve(bd_arena *arena, const bd_model_request *request, bd_resolved_model *out) {
+  return resolve(arena, request, false, out);
+}
+
+bd_status bd_hub_reopen(bd_arena *arena, const bd_model_request *request, const bd_resolved_model *resolved,
+                        bd_status failure, bd_checkpoint **out) {
+  const bool is_from_hub = strcmp(resolved->source, resolved->pinned) != 0;
+  if (!is_from_hub) return failure;
+  bd_model_request pinned = *request;
+  pinned.name = resolved->pinned;
+  bd_resolved_model mended;
+  BD_CHECK(resolve(arena, &pinned, true, &mended));
+  return bd_checkpoint_open(mended.source, request->with_weights, out);
+}
+
+bd_status bd_hub_open(bd_arena *arena, const bd_model_request *request, bd_resolved_model *resolved,
+                      bd_checkpoint **out) {
+  BD_CHECK(bd_hub_resolve(arena, request, resolved));
+  const bd_status status = bd_checkpoint_open(resolved->source, request->with_weights, out);
+  return status == BD_OK ? BD_OK : bd_hub_reopen(arena, request, resolved, status, out);
 }

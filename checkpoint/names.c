@@ -47,6 +47,9 @@ bd_status bd_present_name(bd_arena *arena, bd_family family, const char *scope, 
   return bd_arena_printf(arena, out, "%s%s", scope, stored);
 }
 
+const char *bd_table_name(bd_family family) { return families[family].table; }
+const char *bd_decoder_name(bd_family family) { return families[family].decoder; }
+
 int bd_aliases(const bd_config *config, const char *name, const char *out[BD_MAX_ALIASES]) {
   int count = 0;
   for (size_t row = 0; row < BD_COUNT(synonyms) && !count; row++) {

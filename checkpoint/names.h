@@ -14,6 +14,10 @@ const char *bd_class_within(const char *package, const char *name);
 /* `scope`, and then a stored tensor's name as transformers spells it today, without the base model's prefix. */
 bd_status bd_present_name(bd_arena *arena, bd_family family, const char *scope, const char *stored, const char **out);
 
+/* The word embeddings, and the LM head's matrix that may be tied to them. */
+const char *bd_table_name(bd_family family);
+const char *bd_decoder_name(bd_family family);
+
 enum { BD_MAX_ALIASES = 4 };
 
 /* The present names under which a tensor may be stored, best first. Gives their count. */

@@ -49,6 +49,8 @@ bool bd_pooling_by_name(const char *name, bd_pooling *out) {
 
 const char *bd_pooling_name(bd_pooling pooling) { return pooling_names[pooling].name; }
 
+bool bd_is_standard_prompt(const char *name) { return strcmp(name, "query") == 0 || strcmp(name, "document") == 0; }
+
 static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_config *out) {
   const bd_json *listed = bd_settings_get(s, "prompts", BD_JSON_OBJECT);
   bd_prompt *prompts;
@@ -60,7 +62,8 @@ static bd_status read_prompts(bd_arena *arena, bd_settings *s, bd_embedding_conf
     prompts[out->prompt_count++] = (bd_prompt){prompt->key.data, text};
     if (default_name && strcmp(default_name, prompt->key.data) == 0) default_text = text;
   }
-  if (default_name && !default_text) bd_settings_fail(s, "default_prompt_name \"%s\" is not in prompts", default_name);
+  if (default_name && !default_text && !bd_is_standard_prompt(default_name))
+    bd_settings_fail(s, "default_prompt_name \"%s\" is not in prompts", default_name);
   /* An empty prompt is none at all: pooling skips no token for it. */
   out->default_prompt = default_text && *default_text ? default_text : NULL;
   return s->status;
@@ -76,8 +79,12 @@ static bd_status read_whole_model(const bd_folder *folder, const model_form **fo
   const int chosen = bd_settings_choose(&s, "model_type", bd_settings_string(&s, "model_type", names->name), names);
   *form = &forms[chosen];
   if (chosen == SENTENCE_TRANSFORMER) out->embedding.dimensions = bd_settings_limit(&s, "truncate_dim");
+  if (chosen == SPARSE_ENCODER) out->embedding.most_terms = bd_settings_limit(&s, "max_active_dims");
   if (chosen == CROSS_ENCODER)
     out->states_rerank_scoring = bd_read_rerank_scoring(&s, "activation_fn", &out->rerank_scoring);
+  bd_settings_refuse_others(&s, (const char *[]){"model_type", "prompts", "default_prompt_name", "truncate_dim",
+                                                 "max_active_dims", "activation_fn", "similarity_fn_name",
+                                                 "keep_in_fp32_modules", "requirements", "__version__", NULL});
   return read_prompts(folder->arena, &s, &out->embedding);
 }
 
@@ -108,7 +115,7 @@ static bd_status read_transformer(const bd_folder *folder, const char *part, con
   static const char *const architectures[] = {"bert",   "roberta",     "distilbert", "camembert",
                                               "albert", "xlm-roberta", "xlnet"};
   bd_settings s = {0};
-  for (size_t i = 0; i < BD_COUNT(architectures) && !s.root; i++) {
+  for (size_t i = 0; i < BD_COUNT(architectures) && !bd_json_first(s.root); i++) {
     bd_path file;
     BD_CHECK(bd_path_printf(file, "sentence_%s_config.json", architectures[i]));
     BD_CHECK(bd_folder_settings(folder, part, file, false, &s));
@@ -193,7 +200,8 @@ static bd_status read_dense(const bd_folder *folder, const bd_module_place *plac
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, place->part, "config.json", true, &s));
   expect_pooled_vector(&s);
-  bd_settings_refuse(&s, "use_residual");
+  bd_settings_refuse_others(&s, (const char *[]){"in_features", "out_features", "bias", "activation_function",
+                                                 "module_input_name", "module_output_name", NULL});
   out->kind = BD_MODULE_DENSE;
   out->in = bd_settings_size(&s, "in_features", 0, BD_MAX_WIDTH);
   out->out = bd_settings_size(&s, "out_features", 0, BD_MAX_WIDTH);
@@ -214,6 +222,7 @@ static bd_status read_normalize(const bd_folder *folder, const char *part, const
   bd_settings s;
   BD_CHECK(bd_folder_settings(&known, part, "config.json", false, &s));
   expect_pooled_vector(&s);
+  bd_settings_refuse_others(&s, (const char *[]){"module_input_name", "module_output_name", NULL});
   return s.status;
 }
 
@@ -284,6 +293,7 @@ bd_status bd_sentence_model_read(const bd_folder *folder, bd_sentence_model *out
   *out = (bd_sentence_model){.encoder_part = "", .embedding = {.pool_prompt = true}};
   const char *path;
   BD_CHECK(bd_folder_find(folder, "", "modules.json", &path));
+  out->embedding.is_guessed = !path;
   if (!path) return BD_OK;
   const model_form *form;
   BD_CHECK(read_whole_model(folder, &form, out));

@@ -8,21 +8,32 @@
 #include "dist/watchdog.h"
 #include "layers/models/families.h"
 
+static bd_model_request request_for(const bd_model_options *options, bd_task task, bool with_weights) {
+  bd_model_request request = {options->name, .with_weights = with_weights};
+  /* The owners that CrossEncoder and SparseEncoder assume. */
+  if (task == BD_RERANK) request.owner = "cross-encoder";
+  if (options->sparse) request.owner = "sparse-encoder";
+  request.needs_pooling = with_weights && task == BD_EMBED && !options->pooling && !options->sparse;
+  request.needs_scoring = with_weights && task == BD_RERANK && !options->activation;
+  return request;
+}
+
 /* Rank 0 goes first and pins the revision, so that the others get the same files, usually from its cache. */
 static bd_status open_checkpoint(bd_model *model, const bd_session *session, bool with_weights) {
   const bd_group *world = &session->world;
+  bd_model_request request = request_for(&session->options, model->task, with_weights);
   bd_resolved_model resolved = {0};
-  BD_CHECK(bd_agree(
-      world, world->rank ? BD_OK : bd_hub_resolve(&model->arena, session->options.name, with_weights, &resolved)));
+  BD_CHECK(bd_agree(world, world->rank ? BD_OK : bd_hub_resolve(&model->arena, &request, &resolved)));
   char pinned[4096] = "";
   if (resolved.pinned) snprintf(pinned, sizeof pinned, "%s", resolved.pinned);
   bd_broadcast(world, 0, pinned, sizeof pinned);
-  const char *name;
-  bd_status status = bd_arena_printf(&model->arena, &name, "%s", pinned);
-  if (status == BD_OK && world->rank) status = bd_hub_resolve(&model->arena, name, with_weights, &resolved);
+  bd_status status = bd_arena_printf(&model->arena, &request.name, "%s", pinned);
+  if (status == BD_OK && world->rank) status = bd_hub_resolve(&model->arena, &request, &resolved);
+  if (status != BD_OK) return bd_agree(world, status);
   bd_watchdog_at_files(true);
-  if (status == BD_OK) status = bd_checkpoint_open(resolved.source, with_weights, &model->checkpoint);
+  status = bd_checkpoint_open(resolved.source, with_weights, &model->checkpoint);
   bd_watchdog_at_files(false);
+  if (status != BD_OK) status = bd_hub_reopen(&model->arena, &request, &resolved, status, &model->checkpoint);
   return bd_agree(world, status);
 }
 
@@ -76,6 +87,15 @@ static bd_status require_head(const bd_model *model, const char *name, bool with
   return BD_ERR_MODEL;
 }
 
+static bd_status prepare_head(bd_model *model, const char *name, bool with_weights) {
+  BD_CHECK(require_head(model, name, with_weights));
+  const char *label_fault = model->checkpoint->config.label_fault;
+  if (label_fault && (model->task == BD_CLASSIFY || model->task == BD_TAG))
+    return bd_fail(BD_ERR_MODEL, "%s", label_fault);
+  const bool decodes = model->task == BD_FILL_MASK || model->embedding.sparse;
+  return decodes ? bd_checkpoint_settle_tying(model->checkpoint) : BD_OK;
+}
+
 bd_status bd_model_open(bd_model *model, const bd_session *session, bd_task task, bool with_weights) {
   const bd_model_options *options = &session->options;
   *model = (bd_model){.task = task, .mesh = bd_mesh_of(session->world.size, session->world.rank, 1, 1)};
@@ -85,7 +105,7 @@ bd_status bd_model_open(bd_model *model, const bd_session *session, bd_task task
   snprintf(words, sizeof words, "%s.weight", model->architecture.words);
   model->stores_words_in_bf16 = bd_checkpoint_stores_as(model->checkpoint, words, BD_BF16);
   model->embedding.sparse = task == BD_EMBED && (options->sparse || model->checkpoint->embedding.sparse);
-  const bd_status status = require_head(model, options->name, with_weights);
+  const bd_status status = prepare_head(model, options->name, with_weights);
   return bd_agree(&session->world, status == BD_OK ? bd_model_configure(model, options) : status);
 }
 

@@ -37,12 +37,39 @@ bool bd_all_within(const float *values, int64_t count, float limit) {
   return !outside;
 }
 
+BD_VECTORISED static int64_t count_from(const float *weights, int64_t width, float least) {
+  int32_t count = 0;
+  for (int64_t i = 0; i < width; i++) count += weights[i] >= least;
+  return count;
+}
+
+/* Zeroes all but the `most` largest. Floats that are not negative are ordered as their bits are, so the least one to
+ * keep is found bit by bit, with no sorting and no memory. */
+static void keep_largest_terms(float *weights, int64_t width, int most) {
+  union {
+    uint32_t bits;
+    float value;
+  } least = {0};
+  for (uint32_t bit = 1u << 30; bit; bit >>= 1) {
+    least.bits |= bit;
+    if (count_from(weights, width, least.value) < most) least.bits ^= bit;
+  }
+  int64_t excess = count_from(weights, width, least.value) - most;
+  for (int64_t i = width - 1; i >= 0; i--) {
+    const bool loses_tie = weights[i] == least.value && excess > 0;
+    excess -= loses_tie;
+    if (weights[i] < least.value || loses_tie) weights[i] = 0;
+  }
+}
+
 bd_status bd_model_finish_rows(const bd_model *model, const bd_session *session, float *values, int64_t rows,
                                int64_t width) {
   if (!bd_all_within(values, rows * width, INFINITY))
     return bd_fail(BD_ERR_MODEL, "the result is not finite: %s",
                    session->numerics.operands == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
                                                         : "the model's weights may be damaged");
+  for (int64_t row = 0; model->embedding.most_terms && row < rows; row++)
+    keep_largest_terms(values + row * width, width, model->embedding.most_terms);
   for (int64_t row = 0; model->normalize_after_cut && row < rows; row++)
     bd_normalize_row(values + row * width, values + row * width, bd_model_width(model));
   return BD_OK;

@@ -34,22 +34,27 @@ static bd_status choose_length(bd_model *model, const bd_model_options *options)
   return bd_model_check_frame(model, options->reads_pairs);
 }
 
-static bd_status find_prompt(const bd_embedding_config *e, const bd_model_options *options, const char **prompt) {
-  if (options->prompt && options->prompt_name) return bd_fail(BD_ERR_USAGE, "give --prompt or --prompt-name, not both");
+static bd_status find_prompt(const bd_model *model, const bd_model_options *options, const char **prompt) {
+  const bd_embedding_config *e = &model->checkpoint->embedding;
+  const char *name = options->prompt_name;
+  if (options->prompt && name) return bd_fail(BD_ERR_USAGE, "give --prompt or --prompt-name, not both");
   *prompt = options->prompt ? options->prompt : e->default_prompt;
-  if (!options->prompt_name) return BD_OK;
-  bd_set_error("the model has no prompt named \"%s\"; it has%s", options->prompt_name, e->prompt_count ? "" : " none");
+  if (!name) return BD_OK;
+  bd_set_error("the model has no prompt named \"%s\"; it has%s", name, e->prompt_count ? "" : " none");
   for (int i = 0; i < e->prompt_count; i++) {
     *prompt = e->prompts[i].text;
-    if (strcmp(e->prompts[i].name, options->prompt_name) == 0) return BD_OK;
+    if (strcmp(e->prompts[i].name, name) == 0) return BD_OK;
     bd_set_error("%s%s %s", bd_error(), i ? "," : "", e->prompts[i].name);
   }
-  return BD_ERR_USAGE;
+  if (model->task != BD_EMBED || !bd_is_standard_prompt(name)) return BD_ERR_USAGE;
+  bd_notice("%s. As in sentence-transformers, no prompt is used", bd_error());
+  *prompt = NULL;
+  return BD_OK;
 }
 
 static bd_status choose_prompt(bd_model *model, const bd_model_options *options) {
   const char *prompt;
-  BD_CHECK(find_prompt(&model->checkpoint->embedding, options, &prompt));
+  BD_CHECK(find_prompt(model, options, &prompt));
   model->prompt = prompt ? (bd_text){prompt, strlen(prompt)} : (bd_text){"", 0};
   const bd_tokenizer *tokenizer = model->checkpoint->tokenizer;
   int32_t *ids;
@@ -81,11 +86,35 @@ static bd_status choose_normalisation(bd_model *model, bd_answer normalize) {
   return BD_OK;
 }
 
+/* With no modules.json, nothing says how the model is meant to embed. */
+static bd_status check_guess(const bd_model *model, const bd_model_options *options) {
+  const bd_embedding_config *e = &model->checkpoint->embedding;
+  if (bd_checkpoint_has(model->checkpoint, "linear.weight"))
+    return bd_fail(BD_ERR_MODEL, "%s has a projection, linear.weight, as ColBERT models do, which is not supported",
+                   options->name);
+  if (e->has_chat_template && !options->prompt)
+    return bd_fail(BD_ERR_MODEL,
+                   "%s has a chat_template and no modules.json, so sentence-transformers would put each text in that "
+                   "template, which is not supported. To embed the bare text, give --prompt ''",
+                   options->name);
+  if (!options->pooling && !model->embedding.sparse)
+    bd_notice("%s has no modules.json, so its pooling is taken to be %s; --pooling chooses", options->name,
+              bd_pooling_name(e->pooling[0]));
+  return BD_OK;
+}
+
+/* sentence-transformers knows these by name, whatever their folders say. */
+static bool is_instructor(const char *name) {
+  return bd_chose(name, "hkunlp/instructor-base") || bd_chose(name, "hkunlp/instructor-large") ||
+         bd_chose(name, "hkunlp/instructor-xl");
+}
+
 static bd_status choose_embedding(bd_model *model, const bd_model_options *options) {
   bd_embedding_config *e = &model->embedding;
   const bool sparse = e->sparse;
   *e = model->checkpoint->embedding;
   e->sparse = sparse;
+  if (is_instructor(options->name)) e->pool_prompt = false;
   if (sparse && (options->pooling || options->normalize || options->dimensions))
     return bd_fail(BD_ERR_USAGE, "term weights take no --pooling, --normalize or --dimensions");
   model->per_token = bd_chose(options->pooling, "none");
@@ -97,7 +126,8 @@ static bd_status choose_embedding(bd_model *model, const bd_model_options *optio
   }
   if (options->dimensions) e->dimensions = options->dimensions;
   BD_CHECK(choose_normalisation(model, options->normalize));
-  return choose_prompt(model, options);
+  BD_CHECK(choose_prompt(model, options));
+  return e->is_guessed ? check_guess(model, options) : BD_OK;
 }
 
 static bd_status choose_ranking(bd_model *model, const bd_model_options *options) {

@@ -23,7 +23,8 @@ install_packages() {
 
 install_build_packages() {
   install_packages build-essential ca-certificates cmake pkg-config openmpi-bin openssh-client libopenmpi-dev \
-    libhwloc-dev libdnnl-dev libsimdjson-dev libutf8proc-dev libcurl4-openssl-dev libxxhash-dev zlib1g-dev libzstd-dev
+    libhwloc-dev libdnnl-dev libsimdjson-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libxxhash-dev zlib1g-dev \
+    libzstd-dev
 }
 
 # Into an environment of the project's own, outside the checkout, since PyTorch is several gigabytes.

@@ -49,6 +49,7 @@ def refusal(*arguments, code=1, **settings):
     assert result.returncode == code, f"{result.args} gave {result.returncode}\n{result.stderr}"
     # mpirun's event library now and then adds a warning of its own as it ends the ranks.
     lines = [line for line in result.stderr.splitlines() if not line.startswith("[warn] Epoll")]
+    lines = [line for line in lines if "its pooling is taken to be" not in line]
     assert len(lines) == 1, result.stderr
     assert lines[0].startswith("bert_dist: ")
     return lines[0]

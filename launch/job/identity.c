@@ -77,6 +77,7 @@ static void add_model(bd_buffer *json, const bd_job *job) {
     bd_buffer_printf(json, ", %s",
                      module->kind == BD_MODULE_DENSE ? bd_activation_name(module->activation) : "normalize");
   bd_buffer_printf(json, "%s\"", model->normalize_after_cut ? ", cut, normalize" : "");
+  add_number(json, "max_active_dims", e->most_terms);
   add_number(json, "dimensions", bd_model_width(model));
 }
 

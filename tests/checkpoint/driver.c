@@ -47,7 +47,7 @@ static void add_classifier(bd_buffer *json, const bd_config *c) {
                    c->classifies_tokens, c->classifies_sequences, scorings[c->scoring], scorings[c->rerank_scoring],
                    activations[c->head_activation], c->head_pooling);
   for (int l = 0; l < c->labels; l++) add_string(json, l ? "," : "", c->label_names[l]);
-  bd_buffer_printf(json, "]");
+  add_string(json, "],\"label_fault\":", c->label_fault);
 }
 
 static void add_embedding(bd_buffer *json, const bd_embedding_config *e) {
@@ -117,10 +117,9 @@ int main(int count, char **arguments) {
   bd_buffer json = {0};
   bd_checkpoint *model = NULL;
   bd_resolved_model resolved;
-  const bool with_weights = strcmp(arguments[2], "weights") == 0;
+  const bd_model_request request = {arguments[1], .with_weights = strcmp(arguments[2], "weights") == 0};
   bd_on_notice(print_notice);
-  BD_TRY(bd_hub_resolve(&arena, arguments[1], with_weights, &resolved));
-  BD_TRY(bd_checkpoint_open(resolved.source, with_weights, &model));
+  BD_TRY(bd_hub_open(&arena, &request, &resolved, &model));
   add_string(&json, "{\"source\":", resolved.source);
   add_string(&json, ",\"pinned\":", resolved.pinned);
   add_config(&json, &model->config);

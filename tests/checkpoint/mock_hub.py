@@ -1,11 +1,18 @@
 """A hub on 127.0.0.1 that answers as the real one does, and fails on request."""
 
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 COMMIT = "1234567890" * 4
+
+
+def etag_of(name, body):
+    if name.endswith(".safetensors"):
+        return hashlib.sha256(body).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -23,12 +30,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server
+        if self.path.startswith("/api/"):
+            return self.send_listing()
         model, _, rest = self.path[1:].partition("/resolve/")
         revision, _, name = map(unquote, rest.partition("/"))
         hub.requests.append((self.command, name, self.headers))
-        if model in hub.renamed:
+        if answer := next(hub.answers.get(name, iter([])), None):
+            self.reply(*answer() if callable(answer) else answer)
+        elif model in hub.renamed:
             self.reply(307, {"Location": f"/{hub.renamed[model]}/resolve/{rest}"})
-        elif model != "owner/model" or hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        elif model != hub.model or hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(*hub.refusal)
         elif revision not in hub.revisions:
             self.reply(404, {} if hub.bare else {"X-Error-Code": "RevisionNotFound"})
@@ -39,9 +50,15 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def send_listing(self):
+        hub = self.server
+        hub.requests.append(("LIST", "", self.headers))
+        listing = {"sha": COMMIT, "siblings": [{"rfilename": name} for name in hub.files]}
+        self.reply(200, body=json.dumps(listing).encode()) if hub.lists else self.reply(404)
+
     def send_file(self, name, body):
         hub = self.server
-        etag = f'"{hashlib.sha1(body).hexdigest()}"'
+        etag = f'"{etag_of(name, body)}"'
         if hub.store and name.endswith(".safetensors"):
             linked = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": etag, "X-Linked-Size": len(body)}
             return self.reply(302, linked | {"Location": hub.store.url + self.path})
@@ -56,10 +73,12 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(fault, body=b"trouble")
         if fault in ("cut", "stall"):
             headers["Content-Length"] = len(body)
-        sent = {"cut": body[:40], "stall": body[:40], "short": b"", "long": body + b"more"}.get(fault, body)
         if callable(fault):
+            self.reply(status, {"Content-Length": len(body)} | headers, body[:40])
             fault()
-        self.reply(status, headers, sent)
+            return self.wfile.write(body[40:])
+        damaged = {"short": b"", "long": body + b"more", "zeros": body[:-8] + bytes(8)}
+        self.reply(status, headers, body[:40] if fault in ("cut", "stall", "closed") else damaged.get(fault, body))
         if fault == "stall":
             self.rfile.read()  # until the client hangs up
 
@@ -67,9 +86,12 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, files):
+    def __init__(self, files, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.model = "owner/model"
         self.files = files
         self.requests = []
         self.revisions = {"main", "refs/pr/1", COMMIT}
@@ -77,6 +99,8 @@ class MockHub(ThreadingHTTPServer):
         self.token = None
         self.refusal = (401, {"X-Error-Code": "RepoNotFound"})
         self.bare = False  # a mirror, whose 404 has no headers
+        self.lists = True  # a model's files
+        self.answers = {}  # by a file's name: replies that come before the right one
         self.store = None  # another MockHub, to which weights are redirected
         self.headers = {}  # replace those of a file
         self.ranges = True

@@ -92,8 +92,6 @@ OTHER_MODELS = [
     ("qwen3", "use_bidirectional_attention", True),
     ("qwen3", "num_key_value_heads", 5),
     ("qwen3", "head_dim", 7),
-    ("bert", "id2label", {"0": "a", "2": "b"}),
-    ("bert", "id2label", {"0": "a", "00": "b"}),
     ("bert", "problem_type", "ranking"),
     ("bert", "auto_map", {"AutoModelForSequenceClassification": "my.Head"}),
     ("bert", OLD_KEY, "torch.nn.modules.activation.Tanh"),
@@ -162,3 +160,10 @@ def test_a_decoder_that_is_not_tied_is_no_table(tmp_path, kind, table):
     weights = safetensors({"lm_head.weight": values(8), "lm_head.decoder.weight": values(8)})
     write(tmp_path, family(kind, tie_word_embeddings=False) | {"model.safetensors": weights})
     refused(tmp_path, block(table, (8,)), saying=[f"no tensor {table}"])
+
+
+@pytest.mark.parametrize("keys", [("0", "2"), ("0", "00"), ("1", "2")])
+def test_labels_that_do_not_count_from_0(tmp_path, keys):
+    model = load(write(tmp_path, family("bert", id2label=dict.fromkeys(keys, "a"))))
+    assert model["labels"] == ["LABEL_0", "LABEL_1"]
+    assert "config.json: id2label must have the keys 0 to 1" in model["label_fault"]

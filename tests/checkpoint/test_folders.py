@@ -129,6 +129,14 @@ READ = {
         sentence() | {WHOLE: {"prompts": PROMPTS, "default_prompt_name": "document"}},
         dict(default_prompt=None),
     ),
+    "a standard default prompt that was not saved": (
+        sentence() | {WHOLE: {"default_prompt_name": "query"}},
+        dict(default_prompt=None),
+    ),
+    "an early file name after an empty file": (
+        sentence() | {TRANSFORMER: {}, "sentence_roberta_config.json": {"max_seq_length": 9}},
+        dict(max_length=9),
+    ),
     "truncate_dim": (sentence() | {WHOLE: {"truncate_dim": 7}}, dict(dimensions=7)),
     "truncate_dim that cuts nothing": (with_dense() | {WHOLE: {"truncate_dim": 7}}, dict(dimensions=0)),
 }
@@ -144,6 +152,8 @@ OTHER_MODELS = {
     "auto_map": {"AutoModel": "my.Model"},
     "pruned_heads": {"0": [1]},
     "transformers_weights": "other.safetensors",
+    "configuration_files": ["config.4.0.0.json"],
+    "per_layer_config": {"0": {"intermediate_size": 4}},
     "num_attention_heads": 3,
     "layer_norm_eps": float("nan"),
     "tie_word_embeddings": "no",
@@ -199,6 +209,22 @@ REFUSED = {
         sentence() | NEW_NAMES | {"unit/config.json": {"module_input_name": "token_embeddings"}},
         "module_input_name",
     ),
+    **{
+        f"an unknown key in {file}": (
+            files | {file: files.get(file, {}) | {"query_prefix": "[Q]"}},
+            file,
+            "query_prefix",
+        )
+        for files, file in [
+            (sentence(), WHOLE),
+            (with_dense(), "d/config.json"),
+            (sentence() | NEW_NAMES, "unit/config.json"),
+        ]
+    },
+    **{
+        key: (plain() | {TOKENIZER: {key: ["other"]}}, TOKENIZER, key)
+        for key in ("fast_tokenizer_files", "gguf_file", "init_inputs")
+    },
     "an unknown default prompt": (sentence() | {WHOLE: {"default_prompt_name": "passage"}}, '"passage"'),
     "a prompt with NUL": (sentence() | {WHOLE: {"prompts": {"query": "a\0b"}}}, "prompts", "NUL"),
     "another class of model": (sentence() | {WHOLE: {"model_type": "MultiVectorEncoder"}}, WHOLE, "MultiVector"),

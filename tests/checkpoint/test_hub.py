@@ -1,14 +1,19 @@
 """Fetching into the Hugging Face cache."""
 
+import base64
+import hashlib
 import itertools
 import os
 import shutil
+import ssl
+import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from checkpoint.mock_hub import COMMIT, MockHub
+from checkpoint.mock_hub import COMMIT, MockHub, etag_of
 from checkpoint.support import (
     MEAN,
     block,
@@ -30,7 +35,9 @@ from checkpoint.torch_files import STORED, dictionary, only_pickle, unzipped, vi
 from huggingface_hub import _CACHED_NO_EXIST, constants, hf_hub_download, scan_cache_dir, try_to_load_from_cache
 
 NAME = "owner/model"
-NEEDED = encoded(sentence(("Dense", "2 Dense#"), ("Normalize", "unit")) | dense("2 Dense#", 8, 4))
+NEEDED = encoded(
+    sentence(("Dense", "2 Dense#"), ("Normalize", "unit")) | dense("2 Dense#", 8, 4) | {"tokenizer_config.json": {}}
+)
 UNUSED = {"README.md": b"hello", "pytorch_model.bin": b"PK", "onnx/model.onnx": b"graph"}
 REPOSITORY = Path("cache/models--owner--model")
 SNAPSHOT = REPOSITORY / "snapshots" / COMMIT
@@ -40,7 +47,9 @@ SNAPSHOT = REPOSITORY / "snapshots" / COMMIT
 def hub(tmp_path, monkeypatch):
     """A mock hub, with an empty cache and home in the working folder, and none of the user's settings."""
     for variable in list(os.environ):
-        if variable.startswith(("HF_", "HUGGING", "TRANSFORMERS_", "XDG_")) or variable.lower().endswith("_proxy"):
+        if variable.startswith(("HF_", "HUGGING", "TRANSFORMERS_", "SENTENCE_", "XDG_")) or variable.lower().endswith(
+            "_proxy"
+        ):
             monkeypatch.delenv(variable)
     monkeypatch.chdir(tmp_path)
     with MockHub(NEEDED | UNUSED) as server:
@@ -66,6 +75,10 @@ def fill_with_huggingface_hub(hub, names):
     for name in names:
         hf_hub_download(NAME, name, cache_dir="cache", endpoint=hub.url, token=False)
     hub.requests.clear()
+
+
+def drafts():
+    return list(Path("cache").rglob("*.incomplete"))
 
 
 @pytest.mark.parametrize("bare", [False, True], ids=["hub", "mirror"])
@@ -135,18 +148,57 @@ def test_huggingface_hub_reads_our_cache(hub):
     assert (scan.warnings, [(repo.nb_files, list(repo.refs)) for repo in scan.repos]) == ([], [(len(NEEDED), ["main"])])
 
 
-def test_a_cache_that_transformers_filled_in_part(hub):
+def test_a_cache_that_transformers_filled_is_completed(hub):
     fill_with_huggingface_hub(hub, plain())
-    model = load(NAME, env=offline())
-    assert model["modules"] == []
-    assert "modules.json" in model["notices"]
-    assert hub.requests == []
-
-    hub.token = "the hub turns everyone away"
-    refused(NAME, saying=["401", "modules.json", "HF_HUB_OFFLINE=1"])
-    hub.token = None
     assert load(NAME)["modules"][-1] == "normalize"
     assert hub.downloads() == sorted(NEEDED.keys() - plain().keys())
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "sentence_bert_config.json", "pool/config.json"])
+def test_settings_that_the_cache_lacks_are_not_guessed(hub, name):
+    fill_with_huggingface_hub(hub, NEEDED.keys() - {name})
+    refused(NAME, env=offline(), saying=[name, "HF_HUB_OFFLINE"])
+
+
+def test_a_hub_that_fails_at_first_is_asked_again(hub):
+    fill_with_huggingface_hub(hub, NEEDED.keys() - {"model.safetensors"})
+    hub.answers = {"config.json": iter([(503,)] * 2)}
+    assert load(NAME)["notices"] == ""
+    assert files_under(SNAPSHOT) == NEEDED
+
+
+@pytest.mark.parametrize("lists", [True, False])
+def test_one_bare_404_changes_nothing(hub, lists):
+    hub.lists, hub.answers = lists, {"modules.json": iter([(404,)])}
+    assert load(NAME)["modules"][-1] == "normalize"
+
+
+def test_a_listed_file_that_is_not_served(hub):
+    hub.answers = {"modules.json": itertools.repeat((404,))}
+    refused(NAME, saying=["has modules.json", "404"])
+    hub.answers = {}
+    assert load(NAME)["modules"][-1] == "normalize"
+
+
+def test_absence_without_proof_is_said_and_not_cached(hub):
+    hub.bare, hub.lists, hub.answers = True, False, {"modules.json": itertools.repeat((404,))}
+    assert "no modules.json" in load(NAME)["notices"]
+    assert not (REPOSITORY / ".no_exist").exists()
+    hub.answers = {}
+    assert load(NAME)["modules"][-1] == "normalize"
+
+
+@pytest.mark.parametrize("bare", [False, True], ids=["hub", "mirror"])
+def test_the_empty_marks_of_0_2_0_are_checked_once(hub, bare):
+    fill_with_huggingface_hub(hub, plain())
+    marks = REPOSITORY / ".no_exist" / COMMIT
+    write(marks, {"modules.json": "", "adapter_config.json": ""})
+    hub.bare = bare
+    assert load(NAME)["modules"][-1] == "normalize"
+    assert not (marks / "modules.json").exists()
+    hub.requests.clear()
+    load(NAME)
+    assert hub.requests == []
 
 
 def test_a_listing_in_the_cache_says_what_exists(hub):
@@ -167,6 +219,57 @@ def test_a_damaged_cache_is_repaired(hub):
     (REPOSITORY / "refs/main").write_text("../..")
     load(NAME)
     assert (files_under(SNAPSHOT), (REPOSITORY / "refs/main").read_text()) == (NEEDED, COMMIT)
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_a_cut_blob_is_fetched_again(hub, name):
+    load(NAME)
+    (SNAPSHOT / name).write_bytes(NEEDED[name][:40])
+    refused(NAME, env=offline(), saying=[name, "hash", "HF_HUB_OFFLINE"])
+    assert f"{name} of {NAME} is damaged" in load(NAME)["notices"]
+    assert files_under(SNAPSHOT) == NEEDED
+
+
+def test_a_blob_is_checked_before_it_is_linked(hub):
+    weights = NEEDED["model.safetensors"]
+    write(REPOSITORY / "blobs", {etag_of("model.safetensors", weights): weights[:-8] + bytes(8)})
+    load(NAME)
+    assert files_under(SNAPSHOT) == NEEDED
+
+
+def test_two_hosts_whose_locks_are_local(hub):
+    """The second begins while the first is half way, and is still half way when the first ends."""
+    halfway, may_go_on = [threading.Event(), threading.Event()], [threading.Event(), threading.Event()]
+    hub.faults = (lambda host=host: (halfway[host].set(), may_go_on[host].wait(60)) for host in range(2))
+    with ThreadPoolExecutor(2) as pool:
+        runs = []
+        for event in halfway:
+            runs.append(pool.submit(load, NAME))
+            assert event.wait(60)
+            shutil.rmtree("cache/.locks")
+        for event, run in zip(may_go_on, runs, strict=True):
+            event.set()
+            run.result()
+            assert files_under(SNAPSHOT) == NEEDED
+    assert drafts() == []
+
+
+def test_the_drafts_of_killed_runs_are_removed(hub):
+    etag = etag_of("model.safetensors", NEEDED["model.safetensors"])
+    old, recent, foreign = (f"{etag}.{tag}.incomplete" for tag in ("bert_dist-1", "bert_dist-2", "0a1b2c3d"))
+    blobs = write(REPOSITORY / "blobs", dict.fromkeys([old, recent, foreign], "cut"))
+    os.utime(blobs / old, (0, 0))
+    meanwhile = []
+    hub.faults = iter([lambda: meanwhile.extend([(blobs / old).exists(), (blobs / recent).exists()])])
+    load(NAME)
+    assert (meanwhile, drafts()) == ([False, True], [blobs / foreign])
+
+
+def test_a_cache_without_links(hub):
+    load(NAME, env=env(HF_HUB_DISABLE_SYMLINKS="1"))
+    assert (files_under(SNAPSHOT), files_under(REPOSITORY / "blobs")) == (NEEDED, {})
+    assert not any(path.is_symlink() for path in SNAPSHOT.rglob("*"))
+    load(NAME, env=offline())
 
 
 def test_processes_at_once_fetch_each_file_once(hub):
@@ -190,6 +293,14 @@ def test_names_and_revisions(hub, argument, ref):
     assert Path("cache", ref).read_text() == COMMIT
 
 
+def test_a_name_without_its_owner(hub):
+    hub.model = "sentence-transformers/mini"
+    assert load("mini")["pinned"] == f"{hub.model}@{COMMIT}"
+    hub.requests.clear()
+    assert (load("mini")["pinned"], hub.requests) == (f"{hub.model}@{COMMIT}", [])
+    refused("maxi", saying=["no model maxi", "no model sentence-transformers/maxi"])
+
+
 def test_a_folder_comes_before_a_name(hub):
     write(Path(NAME), plain())
     assert (load(NAME)["pinned"], hub.requests) == (NAME, [])
@@ -202,11 +313,16 @@ def test_a_folder_comes_before_a_name(hub):
         ({"XDG_CACHE_HOME": "xdg"}, "xdg/huggingface/hub"),
         ({"XDG_CACHE_HOME": "xdg", "HF_HOME": "~/hf"}, "home/hf/hub"),
         ({"HF_HOME": "hf", "HF_HUB_CACHE": "mine"}, "mine"),
+        ({"HF_HUB_CACHE": "mine", "SENTENCE_TRANSFORMERS_HOME": "~/st"}, "home/st"),
     ],
 )
 def test_where_the_cache_is(hub, variables, cache):
     source = load(NAME, env=env(**{"HF_HUB_CACHE": None} | variables))["source"]
     assert Path(source).resolve().parents[2] == Path(cache).resolve()
+
+
+def test_the_usual_cache_serves_beside_that_of_sentence_transformers(hub):
+    assert load(NAME) == load(NAME, env=offline() | {"SENTENCE_TRANSFORMERS_HOME": "st"})
 
 
 def test_a_cache_that_cannot_be_written(hub):
@@ -224,6 +340,40 @@ def test_the_token_goes_to_the_hub_alone(hub, stored):
         load("model", env=env(HF_TOKEN=None if stored else hub.token))
     assert "model.safetensors" in hub.store.downloads()
     assert {headers["Authorization"] for _, _, headers in hub.store.requests} == {None}
+
+
+@pytest.mark.parametrize(("profile", "sent"), [("work", "Bearer hf_work"), ("wor", None), ("bare", None)])
+def test_a_profile_has_its_own_token_or_none(hub, profile, sent):
+    stored = "[oauth-bare]\n\n[work]\nhf_token = hf_other\n\n[oauth-work]\nrefresh_token = r\nhf_token = hf_work\n"
+    write(Path("home/.cache/huggingface"), {"token": "hf_default", "stored_tokens": stored})
+    notices = load(NAME, env=env(HF_PROFILE=profile, HF_TOKEN="hf_variable"))["notices"]
+    assert {headers["Authorization"] for _, _, headers in hub.requests} == {sent}
+    assert ("HF_PROFILE" in notices) == (sent is None)
+
+
+def test_a_password_in_the_endpoint_is_sent_and_never_shown(hub):
+    secret = env(HF_ENDPOINT=hub.url.replace("//", "//ann:sesame@"), HF_TOKEN="hf_example")
+    for refusal in [(401,), (403, {"X-Error-Code": "GatedRepo"}), (404,), (400,), (200,)]:
+        hub.refusal = refusal
+        assert "sesame" not in refused("owner/other", env=secret, saying=[hub.url])
+    with MockHub(hub.files) as hub.store:
+        load(NAME, env=secret)
+    basic = "Basic " + base64.b64encode(b"ann:sesame").decode()
+    assert {headers["Authorization"] for _, _, headers in hub.requests} == {basic}
+    assert {headers["Authorization"] for _, _, headers in hub.store.requests} == {None}
+    malformed = env(HF_ENDPOINT=hub.url.replace("//", "//ann:ses ame@"))
+    assert "ses" not in refused("owner/other", env=malformed, saying=[hub.url])
+
+
+def test_a_folder_of_authorities(hub):
+    certificate = "req -x509 -newkey ed25519 -nodes -keyout key -out cert.pem -subj /CN=hub"
+    for words in (f"{certificate} -addext subjectAltName=IP:127.0.0.1", "rehash ."):
+        subprocess.run(["openssl", *words.split()], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key")
+    with MockHub(hub.files, tls) as secure:
+        refused(NAME, env=env(HF_ENDPOINT=secure.url), saying=["certificate"])
+        load(NAME, env=env(HF_ENDPOINT=secure.url, SSL_CERT_DIR=os.getcwd()))
 
 
 def test_a_token_cannot_add_a_header(hub):
@@ -285,8 +435,8 @@ def test_offline_with_an_empty_cache(hub):
 
 @pytest.mark.parametrize(
     ("faults", "ranges"),
-    [(["cut"] * 5, True), (["cut", "cut"], False), ([503, 429], True), (["stall"], True)],
-    ids=["cut often", "cut, with no ranges", "busy", "stalled"],
+    [(["cut"] * 5, True), (["cut", "cut"], False), ([503, 429], True), (["stall"], True), (["zeros"], True)],
+    ids=["cut often", "cut, with no ranges", "busy", "stalled", "damaged"],
 )
 def test_a_download_recovers(hub, faults, ranges):
     hub.faults, hub.ranges = iter(faults), ranges
@@ -295,7 +445,8 @@ def test_a_download_recovers(hub, faults, ranges):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("cut", "partial"), ("short", "partial"), ("long", "more than"), (403, "403")]
+    ("fault", "words"),
+    [("cut", "partial"), ("short", "partial"), ("long", "more than"), ("zeros", "hash"), (403, "403")],
 )
 def test_a_failed_download_leaves_nothing(hub, fault, words):
     hub.faults, hub.ranges = itertools.repeat(fault), False
@@ -303,6 +454,43 @@ def test_a_failed_download_leaves_nothing(hub, fault, words):
     kept = {name: content for name, content in NEEDED.items() if name != "model.safetensors"}
     assert files_under(SNAPSHOT) == kept
     assert sorted(files_under(REPOSITORY / "blobs").values()) == sorted(kept.values())
+
+
+def test_a_cut_download_with_no_stated_size(hub):
+    hub.headers, hub.faults = {"Content-Length": None}, iter(["closed"])
+    load(NAME)
+    assert files_under(SNAPSHOT) == NEEDED
+
+
+@pytest.mark.parametrize("digest", [hashlib.sha1, hashlib.md5])
+def test_the_etags_of_mirrors(hub, monkeypatch, digest):
+    monkeypatch.setattr("checkpoint.mock_hub.etag_of", lambda _, body: digest(body).hexdigest())
+    load(NAME)
+    assert files_under(SNAPSHOT) == NEEDED
+
+
+def test_neither_a_size_nor_a_hash(hub):
+    hub.headers = {"Content-Length": None, "ETag": '"opaque"'}
+    refused(NAME, saying=["neither a size nor a hash"])
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": 1}, {"RateLimit": '"resolvers";r=0;t=1', "Retry-After": 50}])
+def test_a_stated_wait_is_kept(hub, headers):
+    hub.answers = {"config.json": iter([(429, headers)])}
+    assert "(HTTP 429): waiting 2 s" in load(NAME)["notices"]
+
+
+def test_a_wait_of_hours_is_an_error(hub):
+    hub.refusal = (429, {"Retry-After": 7200})
+    refused("owner/other", saying=["HTTP 429", "7200 s"])
+
+
+def test_the_time_limit_for_an_answer(hub):
+    """The first answer comes only after the run, which asks again."""
+    finished = threading.Event()
+    hub.answers = {"config.json": iter([lambda: (finished.wait(20), (400,))[1]])}
+    load(NAME, env=env(HF_HUB_ETAG_TIMEOUT="1"))
+    finished.set()
 
 
 def test_the_real_hub(tmp_path):

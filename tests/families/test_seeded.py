@@ -3,17 +3,20 @@
 import csv
 import functools
 import json
+import shutil
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from checkpoint.mock_hub import COMMIT, MockHub
 from command import json_lines, refusal, rows, run, texts, write_rows
 from corpus import SENTENCES
 from cuda.test_cuda import emulated, needs_emulator
 from families.models import FAMILIES, HEADS, WITHOUT_HEADS, byte_pairs, save_model
 from families.tasks import Bounds, answers, check, check_logits, check_vectors, reference, run_task
+from safetensors.torch import save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -142,6 +145,121 @@ def test_pickled_weights(tmp_path, family, task):
 def test_an_untied_decoder(tmp_path, family):
     save_model(tmp_path, family, "fill-mask", tie_word_embeddings=False)
     assert_agrees("fill-mask", tmp_path)
+
+
+def change_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("family", "task"), [("bert", "fill-mask"), ("roberta", "sparse"), ("modernbert", "fill-mask")]
+)
+def test_a_stored_decoder_wins_over_tying(tmp_path, family, task):
+    save_model(tmp_path, family, task, tie_word_embeddings=False)
+    change_json(tmp_path / "config.json", tie_word_embeddings=True)
+    assert_agrees(task, tmp_path)
+
+
+def test_a_stored_copy_of_the_table_stays_tied(tmp_path, saved):
+    weights = save_model(tmp_path, "bert", "fill-mask").state_dict()
+    save_file({name: weight.clone() for name, weight in weights.items()}, tmp_path / "model.safetensors")
+
+    def weight_bytes(folder):
+        run("fill-mask", "--model", folder, *FP32, "--text", "[MASK]", "--stats", tmp_path / "stats.json")
+        return json.loads((tmp_path / "stats.json").read_text())["ranks"][0]["weight_bytes"]
+
+    assert weight_bytes(tmp_path) == weight_bytes(saved("bert", "fill-mask"))
+
+
+@pytest.mark.parametrize("most", [1, 7, 100000])
+def test_max_active_dims(tmp_path, saved, most):
+    encoder = SparseEncoder(str(saved("distilbert", "sparse")), device="cpu", max_active_dims=most)
+    encoder.save(str(tmp_path))
+    change_json(tmp_path / "config_sentence_transformers.json", max_active_dims=most)
+    want = encoder.encode(TEXTS, convert_to_sparse_tensor=False).numpy()
+    got = run_task("embed", tmp_path, TEXTS, *FP32)
+    assert [row["indices"] for row in got] == [np.flatnonzero(row).tolist() for row in want]
+    check("sparse", got, want, EXACT)
+
+
+@pytest.mark.parametrize("in_config", [False, True])
+def test_a_chat_template_is_not_ignored(tmp_path, saved, in_config):
+    save_model(tmp_path, "qwen3")
+    if in_config:
+        change_json(tmp_path / "tokenizer_config.json", chat_template="user {{ messages[0].content }}")
+    else:
+        (tmp_path / "chat_template.jinja").write_text("user {{ messages[0].content }}")
+    job = ["embed", *FP32, "--text", "tea", "--model"]
+    assert "chat_template" in refusal(*job, tmp_path)
+    assert rows(*job, tmp_path, "--prompt", "") == rows(*job, saved("qwen3", "embed"))
+
+
+def test_colberts_projection_is_not_left_out(tmp_path):
+    weights = {f"bert.{name}": weight for name, weight in save_model(tmp_path, "bert").state_dict().items()}
+    save_file(weights | {"linear.weight": torch.ones(8, 64)}, tmp_path / "model.safetensors")
+    change_json(tmp_path / "config.json", architectures=["HF_ColBERT"])
+    for options in (), ("--pooling", "none"):
+        assert "linear.weight" in refusal("embed", "--model", tmp_path, "--text", "a", *options)
+
+
+def test_guessed_pooling_is_said(saved):
+    job = ["embed", "--model", saved("bert", "embed"), *FP32, "--text", "a"]
+    assert "taken to be mean" in run(*job).stderr
+    assert "modules.json" not in run(*job, "--pooling", "mean").stderr
+
+
+def test_a_standard_prompt_that_was_not_saved(saved):
+    folder = saved("bert", "embed")
+    want = SentenceTransformer(str(folder), device="cpu").encode(TEXTS, prompt_name="query", batch_size=1)
+    check("embed", run_task("embed", folder, TEXTS, *FP32, "--prompt-name", "query"), want, EXACT)
+    assert "no prompt named" in refusal("embed", "--model", folder, "--text", "a", "--prompt-name", "passage", code=2)
+
+
+def test_labels_from_1_stop_only_what_names_them(tmp_path):
+    save_model(tmp_path, "bert", "classify")
+    change_json(tmp_path / "config.json", id2label={1: "x", 2: "y", 3: "z"})
+    assert_agrees("embed", tmp_path)
+    assert "id2label" in refusal("classify", "--model", tmp_path, "--text", "a")
+
+
+def cache_of(folder, cache, name):
+    """As Python's libraries leave it behind a mirror, with no record of what the model lacks."""
+    repository = cache / f"models--{name.replace('/', '--')}"
+    shutil.copytree(folder, repository / "snapshots" / COMMIT)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(COMMIT)
+
+
+@pytest.fixture(params=["offline", "the hub is down"])
+def no_hub(request, tmp_path):
+    with MockHub({}) as hub:
+        hub.refusal = (403,)
+        offline = str(int(request.param == "offline"))
+        yield {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": offline}
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "text", "stated"),
+    [
+        ("embed", "sentence-transformers/some", ["--text", "a"], ["--pooling", "mean"]),
+        ("rerank", "cross-encoder/some", ["--text", "a", "--pair", "b"], ["--activation", "sigmoid"]),
+        ("classify", "some", ["--text", "a"], []),
+    ],
+)
+def test_a_cache_that_transformers_filled(tmp_path, saved, no_hub, task, name, text, stated):
+    cache_of(saved("bert", task), tmp_path / "cache", name)
+    job = [task, *FP32, *text, "--model"]
+    if stated:
+        assert stated[0] in refusal(*job, "some", env=no_hub)
+    assert rows(*job, "some", *stated, env=no_hub) == rows(*job, saved("bert", task))
+
+
+def test_a_cache_that_sentence_transformers_filled(tmp_path, saved, no_hub):
+    parts = [modules.Transformer(str(saved("bert", "embed"))), modules.Pooling(64, "cls")]
+    SentenceTransformer(modules=parts).save(str(tmp_path / "model"))
+    cache_of(tmp_path / "model", tmp_path / "cache", "owner/some")
+    job = ["embed", *FP32, "--text", "a", "--model"]
+    assert rows(*job, "owner/some", env=no_hub) == rows(*job, tmp_path / "model")
 
 
 def test_a_sparse_encoder_folder(tmp_path, saved):
@@ -393,7 +511,7 @@ def test_classify_finds_a_pair(saved):
 )
 def test_a_classifier_that_its_config_obscures(tmp_path, change, words):
     save_model(tmp_path, "bert", "classify")
-    (tmp_path / "config.json").write_text(json.dumps(json.loads((tmp_path / "config.json").read_text()) | change))
+    change_json(tmp_path / "config.json", **change)
     assert words in refusal("classify", "--model", tmp_path, "--text", "a")
 
 
