@@ -42,7 +42,9 @@ struct bd_backend {
   bool has_fp8;           /* takes that precision, and casts to e4m3 */
   bd_dtype default_dtype; /* for --dtype auto */
   bool plain_only;        /* takes no fused call */
-  bool avoids_blas;       /* `doctor` sets this to check the GEMM that stands in when a library refuses */
+  /* `doctor` sets these, to reach code that its small cases would not on a large card. */
+  bool takes_stand_ins; /* the kernels for when a library refuses, or shared memory is short */
+  bool has_few_blocks;  /* so that each persistent block takes many items */
   bd_kernel kernels[BD_OP_COUNT];
 
   /* Optional. Called before each run with each lane's OFFSETS in host memory, for work that all layers share.

@@ -52,6 +52,7 @@ const bd_call_case bd_call_cases[] = {
      .wide_result = true},
     {"batched product", BD_OP_MATMUL, .x = {3, 1, 55, 64}, {3, 1, 64, 80}, .out = {3, 1, 55, 80}},
     {"batched product, odd shape", BD_OP_MATMUL, .x = {5, 7, 19}, {5, 19, 67}, .out = {5, 7, 67}},
+    {"stand-in batched product", BD_OP_MATMUL, .x = {3, 67, 19}, {3, 19, 70}, .out = {3, 67, 70}, .on_stand_ins = true},
     {"product into fp32, one matrix", BD_OP_MATMUL, .x = {101, 130}, {130, 33}, .out = {101, 33}, .wide_result = true},
     {"batched product, single rows", BD_OP_MATMUL, .x = {3, 1, 10}, {3, 10, 1101}, .out = {3, 1, 1101}},
     {"softmax, with masked rows", BD_OP_SOFTMAX, .x = {3, 33, 136}, .masked_by = -INFINITY},
@@ -87,6 +88,20 @@ const bd_call_case bd_call_cases[] = {
     {"attention, equal lengths", BD_OP_ATTENTION, .x = {66, 192}, .out = {66, 64}, HEADS(32, 33, .interleaved = false)},
     {"attention, interleaved heads", BD_OP_ATTENTION, .x = {70, 384}, .out = {70, 128},
      HEADS(64, 70, .interleaved = true)},
+    {"attention with masks, 6 rows, head size 32",
+     BD_OP_ATTENTION,
+     .x = {390, 96},
+     {6, 1, 1, 65},
+     .out = {390, 32},
+     HEADS(32, 65, .interleaved = false),
+     .masked_by = -INFINITY},
+    {"attention with masks, 6 rows, head size 64",
+     BD_OP_ATTENTION,
+     .x = {390, 192},
+     {6, 1, 1, 65},
+     .out = {390, 64},
+     HEADS(64, 65, .interleaved = false),
+     .masked_by = -INFINITY},
     {"attention with a full mask",
      BD_OP_ATTENTION,
      .x = {74, 234},
@@ -223,6 +238,7 @@ bd_status bd_run_call_case(const bd_call_case *c, int variant, bd_backend *backe
   bd_status status = BD_OK;
   trial t = {.backend = backend, .arena = arena};
   bd_call call = describe(c, variant, dtype);
+  backend->takes_stand_ins = c->on_stand_ins;
   const bd_slot mask = c->y[0] ? BD_Y : BD_X;
   for (bd_slot slot = 0; slot < BD_SLOTS; slot++)
     if (bd_present(&call.in[slot]))

@@ -16,6 +16,7 @@ typedef struct {
   bd_attributes attributes;
   float masked_by;    /* If not 0, a mask, or else X, holds this in places, and in some rows throughout. */
   bool wide_result;   /* It is fp32 whatever the operands' type. */
+  bool on_stand_ins;  /* see bd_backend */
   bool every_variant; /* each pattern of `reduced`, or each `order` */
 } bd_call_case;
 

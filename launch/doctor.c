@@ -51,6 +51,7 @@ static bd_status run_case(doctor *d, const bd_kernel_case *c, bd_backend *backen
   bd_graph graph = {0};
   bd_program program = {0};
   bd_batch batch = {0};
+  backend->takes_stand_ins = c->on_stand_ins;
   bd_scope root = bd_root_scope(&graph, dtype);
   if (c->fp8_tolerance > 0) root.precision = BD_FP8;
   const bd_batch_inputs inputs = bd_declare_batch(root, BD_CASE_LONGEST);
@@ -260,6 +261,7 @@ bd_status bd_run_doctor(bd_session *session) {
   doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp, 1)};
   const bool all_have_fp8 = bd_sum(world, !session->backend->has_fp8) == 0;
   d.checks_fp8 = session->options.dtype ? session->numerics.products == BD_FP8 : all_have_fp8;
+  session->backend->has_few_blocks = true;
   BD_TRY(print_ranks(&d));
   BD_TRY(check_collectives(&d));
   BD_TRY(bd_links_open(&d.links, session->backend, world, &d.mesh, false));

@@ -146,6 +146,17 @@ static void term_weights(bd_scope s, const bd_kernel_case *c, const bd_batch_inp
   bd_result(s, bd_term_weights(s, logits(s, c, states(s, "states", bd_fixed(c->hidden), batch)), batch->offsets));
 }
 
+/* A library's caller may give these operations 16-bit values, where a model gives fp32 or a product to fuse. */
+static void narrow_heads(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
+  const bd_pooling mean = BD_POOL_MEAN;
+  const bd_value x = bd_cast(s, states(s, "sharp states", bd_fixed(c->hidden), batch), s.operand);
+  bd_result(s, bd_pool(s, x, batch->offsets, &mean, 1, 0));
+  bd_result(s, bd_term_weights(s, x, batch->offsets));
+  const bd_ranking best = bd_softmax_top_k(s, x, c->k);
+  bd_result(s, best.probabilities);
+  bd_result(s, best.tokens);
+}
+
 const bd_kernel_case bd_kernel_cases[] = {
     {"plain rows and gelu", plain_rows, .hidden = 64, .activation = BD_GELU},
     {"plain rows and tanh gelu, odd width", plain_rows, .hidden = 37, .activation = BD_GELU_TANH},
@@ -164,10 +175,14 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"product + bias + tanh gelu", product, .hidden = 32, .inner = 48, .activation = BD_GELU_TANH},
     {"product + bias + relu, odd shape", product, .hidden = 26, .inner = 77, .activation = BD_RELU},
     {"product + bias + tanh, one column", product, .hidden = 2, .inner = 1, .activation = BD_TANH},
+    {"stand-in product + bias", product, .hidden = 72, .inner = 136, .on_stand_ins = true},
     {"attention, head size 32", attention, .hidden = 64, .heads = 2, .long_rows = true},
     {"attention, head size 64", attention, .hidden = 128, .heads = 2, .long_rows = true},
     {"attention, head size 26", attention, .hidden = 78, .heads = 3},
+    {"attention, head size 80", attention, .hidden = 160, .heads = 2},
     {"attention, head size 128", attention, .hidden = 128, .heads = 1},
+    {"attention with one buffer, head size 72", attention, .hidden = 72, .heads = 1, .long_rows = true,
+     .on_stand_ins = true},
     {"attention, head size 160", attention, .hidden = 160, .heads = 1},
     {"attention with a bias", attention, .hidden = 64, .heads = 1, .has_bias = true, .long_rows = true},
     {"attention in a window", attention, .hidden = 64, .heads = 1, .reach = 64, .long_rows = true},
@@ -194,6 +209,8 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"LM head, 9,001 tokens", top_k, .hidden = 8, .inner = 9001, .k = 3, .has_bias = true, .needs_fusion = true},
     {"term weights", term_weights, .hidden = 32, .has_bias = true},
     {"term weights, 4,500 tokens", term_weights, .hidden = 6, .inner = 4500},
+    {"pooling, term weights and top 3 of given rows", narrow_heads, .hidden = 200, .k = 3},
+    {"stand-in product + bias", product, .hidden = 72, .inner = 80, .on_stand_ins = true, .fp8_tolerance = 2e-2f},
     {"product + bias", product, .hidden = 96, .inner = 160, .fp8_tolerance = 2e-2f},
     {"product + bias + relu, odd shape", product, .hidden = 26, .inner = 77, .activation = BD_RELU,
      .fp8_tolerance = 2e-2f},

@@ -18,6 +18,7 @@ struct bd_kernel_case {
    * may round the other way. */
   float fp8_tolerance;
   bool has_bias, causal, long_rows;
+  bool on_stand_ins; /* see bd_backend */
   bool needs_fusion; /* to be accurate in 16 bits, since its inner values must not be rounded */
 };
 

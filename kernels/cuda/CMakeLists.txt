@@ -66,7 +66,7 @@ set_target_properties(bert_dist_cuda PROPERTIES
   CUDA_STANDARD 17
   CUDA_ARCHITECTURES OFF       # Older CMake cannot spell sm_90a.
   EXPORT_COMPILE_COMMANDS OFF) # clang-tidy cannot read nvcc's options, and takes the emulator's.
-target_compile_options(bert_dist_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo
+target_compile_options(bert_dist_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo -Xfatbin=-compress-all
   -gencode=arch=compute_90a,code=sm_90a $<$<BOOL:${BD_WERROR}>:-Werror=all-warnings>>)
 # sm_80 code also runs on sm_86 and sm_89, and Blackwell's is assembled from the same PTX, which later cards compile.
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)

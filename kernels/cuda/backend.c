@@ -20,7 +20,8 @@ static bd_status attention(bd_cuda *cuda, const bd_call *call) {
 }
 
 static bd_status linear(bd_cuda *cuda, const bd_call *call) {
-  return (bd_hopper_takes(cuda, call) ? bd_hopper_linear : bd_cuda_linear)(cuda, call);
+  const bool on_hopper = !cuda->backend.takes_stand_ins && bd_hopper_takes(cuda, call);
+  return (on_hopper ? bd_hopper_linear : bd_cuda_linear)(cuda, call);
 }
 
 static const struct {

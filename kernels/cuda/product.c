@@ -299,7 +299,7 @@ static void tell_of_refusal(bd_cuda *cuda, const bd_cuda_product *p) {
 }
 
 bd_status bd_cuda_multiply(bd_cuda *cuda, const bd_call *call, const bd_cuda_product *product) {
-  if (cuda->backend.avoids_blas) return bd_cuda_plain_gemm(cuda, product, NULL);
+  if (cuda->backend.takes_stand_ins) return bd_cuda_plain_gemm(cuda, product, NULL);
   const problem posed = problem_of(product, call->overlaps ? cuda->beside_nccl : 0, WORKSPACE_BYTES);
   bool taken;
   BD_CHECK(offer(cuda, product, &posed, &taken));

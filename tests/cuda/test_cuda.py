@@ -102,11 +102,29 @@ def assert_doctor_passes(tp, *options, **settings):
 OWN_GPU_ONLY = ("sh", "-c", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_RANK exec "$0" "$@"')
 
 
+def kernels_of_the_module():
+    """By address: every instance of a function that the sources declare __global__."""
+    sources = "".join(path.read_text() for path in (Path(__file__).parents[2] / "kernels" / "cuda").rglob("*.cu*"))
+    names = "|".join(re.findall(r"__global__[^;{]*?(\w+)\(\s*const \w+(?:<[^>]*>)?\s+__grid_constant__", sources))
+    assert names.count("|") + 1 == sources.count("__global__")
+    symbols = subprocess.check_output(["nm", "--demangle", EMULATOR], text=True).replace("(anonymous namespace)::", "")
+    found = re.findall(
+        rf"^(\w+) [tW] (?:void )?(?:\w+::)?((?:{names})(?:<.*>)?)\(.* const&(?:, Previous)?\)$", symbols, re.M
+    )
+    assert {name.split("<")[0] for _, name in found} == set(names.split("|"))
+    return {int(address, 16): name for address, name in found}
+
+
 @needs_emulator
-def test_doctor_on_hopper_with_all_opt_in_paths():
+def test_doctor_launches_every_kernel():
     result = assert_doctor_passes(1, env=emulated(90, BD_EMULATED_LOG="1", **ALL_PATHS))
-    assert "blocks of 384 threads" in result.stderr  # our GEMMs
-    assert "192 KB of shared memory" in result.stderr  # two buffers for heads of 128
+    kernels = kernels_of_the_module()
+    heights = {name: set() for name in kernels.values()}
+    for address, height in re.findall(r": kernel (\w+), (\d+) high", result.stderr):
+        heights[kernels[int(address, 16)]].add(int(height))
+    assert [name for name, seen in heights.items() if not seen and "hopper" not in name] == []
+    # Two blocks for each head share all the items, whatever the card.
+    assert {max(seen) for name, seen in heights.items() if name.startswith("packed_attention")} == {2}
 
 
 # The first row checks every dtype with mma.sync, as the test above does with wgmma. `cards` has each rank's choice.

@@ -31,7 +31,8 @@ bd_status launch_resident(const bd_cuda *cuda, const bd_call *call, const Attent
   BD_CHECK(bd_cuda_status(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function, kThreads, kSharedBytes),
                           "size attention's grid"));
   resident *= bd_cuda_multiprocessors(cuda, call);
-  const dim3 blocks(args.heads, std::max(1, std::min(resident / args.heads, args.item_count)));
+  const int for_each_head = cuda->backend.has_few_blocks ? 2 : resident / args.heads;
+  const dim3 blocks(args.heads, std::max(1, std::min(for_each_head, args.item_count)));
   return launch(cuda, "start attention", kernel, {blocks, kThreads, kSharedBytes}, args);
 }
 
@@ -41,7 +42,7 @@ bd_status launch_for_size(const bd_cuda *cuda, const bd_call *call, const Attent
     if (args.mask || args.interleaved) return launch_resident<T, HeadDim, false, true>(cuda, call, args);
     if (args.plain()) return launch_resident<T, HeadDim, true, false>(cuda, call, args);
   } else {
-    if (!bd_cuda_uses(cuda, BD_PATH_DOUBLE_BUFFERS))
+    if (!bd_cuda_uses(cuda, BD_PATH_DOUBLE_BUFFERS) || cuda->backend.takes_stand_ins)
       return launch_resident<T, HeadDim, false, false, 1>(cuda, call, args);
   }
   return launch_resident<T, HeadDim, false, false>(cuda, call, args);

@@ -1,4 +1,5 @@
 /* Cards and launches. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -219,6 +220,13 @@ static void apply_attribute(launch *l, const cudaLaunchAttribute *attribute) {
   emulated_note("early launch");
 }
 
+/* By its place in the module, as `nm` lists it. */
+static void note_kernel(const void *kernel, dim3 blocks) {
+  Dl_info module;
+  if (getenv("BD_EMULATED_LOG") && dladdr(kernel, &module))
+    emulated_note("kernel %tx, %u high", (const char *)kernel - (const char *)module.dli_fbase, blocks.y);
+}
+
 cudaError_t launch_kernel(const cudaLaunchConfig_t *config, const void *kernel, void **parameters,
                           size_t argument_bytes) {
   const dim3 blocks = config->gridDim, threads = config->blockDim;
@@ -231,6 +239,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t *config, const void *kernel, 
   RULE(l.shared_bytes <= shared_limit(kernel), "shared memory beyond 48 KB is asked for first");
   RULE(argument_bytes <= sizeof l.arguments, "a kernel's arguments fit in 4 KB");
   emulated_note("%u blocks of %u threads", blocks.x, threads.x);
+  note_kernel(kernel, blocks);
   memcpy(l.arguments, parameters[0], argument_bytes);
   queue_work(config->stream, run_launch, &l, sizeof l);
   return cudaSuccess;
