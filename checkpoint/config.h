@@ -74,7 +74,7 @@ typedef struct {
 typedef struct {
   bd_pooling pooling[BD_POOLING_MODES];
   int pooling_count;
-  bool is_guessed;        /* The folder has no modules.json. */
+  bool is_guessed;        /* No modules.json says how to embed. */
   bool has_chat_template; /* which sentence-transformers then puts around each text */
   bool pool_prompt;
   bool sparse;    /* a SPLADE folder: term weights in place of pooling */

@@ -23,6 +23,7 @@ static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, 
   if (model->states_rerank_scoring) c->rerank_scoring = model->rerank_scoring;
   c->states_rerank_scoring |= model->states_rerank_scoring;
   if (!model->embedding.pooling_count) {
+    model->embedding.is_guessed = !model->embedding.sparse;
     const bool is_causal = c->family == BD_QWEN3 && bd_saved_as(&s, "ForCausalLM");
     model->embedding.pooling[model->embedding.pooling_count++] = is_causal ? BD_POOL_LAST_TOKEN : BD_POOL_MEAN;
   }

@@ -36,7 +36,7 @@ static bool is_hub_name(const char *name) {
 
 static bd_status begin(const hub_model *model, const char *name, const char *cache, bd_hub_snapshot *out) {
   bd_snapshot_close(out);
-  *out = (bd_hub_snapshot){model->request, .client = {model->arena, &model->settings, name}};
+  *out = (bd_hub_snapshot){model->request, .client = {model->arena, &model->settings, .model = name}};
   return bd_hub_cache_open(model->arena, cache, name, model->revision, &out->cache);
 }
 

@@ -90,7 +90,8 @@ static bd_status ask(bd_hub_snapshot *s, const char *name, bd_hub_file *file) {
 static bd_status fetch(void *context, const char *name) {
   bd_hub_snapshot *s = context;
   bd_file_state state;
-  BD_CHECK(bd_hub_cache_look(&s->cache, name, s->distrusts_cache, &state));
+  const bool may_replace = s->distrusts_cache && !s->why_no_hub;
+  BD_CHECK(bd_hub_cache_look(&s->cache, name, may_replace, &state));
   if (state == BD_FILE_CACHED || state == BD_FILE_ABSENT) return BD_OK;
   BD_CHECK(contact_hub(s));
   if (s->why_no_hub) return do_without_hub(s, name, state);

@@ -293,7 +293,6 @@ bd_status bd_sentence_model_read(const bd_folder *folder, bd_sentence_model *out
   *out = (bd_sentence_model){.encoder_part = "", .embedding = {.pool_prompt = true}};
   const char *path;
   BD_CHECK(bd_folder_find(folder, "", "modules.json", &path));
-  out->embedding.is_guessed = !path;
   if (!path) return BD_OK;
   const model_form *form;
   BD_CHECK(read_whole_model(folder, &form, out));

@@ -86,7 +86,6 @@ static bd_status choose_normalisation(bd_model *model, bd_answer normalize) {
   return BD_OK;
 }
 
-/* With no modules.json, nothing says how the model is meant to embed. */
 static bd_status check_guess(const bd_model *model, const bd_model_options *options) {
   const bd_embedding_config *e = &model->checkpoint->embedding;
   if (bd_checkpoint_has(model->checkpoint, "linear.weight"))
@@ -94,11 +93,11 @@ static bd_status check_guess(const bd_model *model, const bd_model_options *opti
                    options->name);
   if (e->has_chat_template && !options->prompt)
     return bd_fail(BD_ERR_MODEL,
-                   "%s has a chat_template and no modules.json, so sentence-transformers would put each text in that "
+                   "%s has a chat_template and no Pooling module, so sentence-transformers would put each text in that "
                    "template, which is not supported. To embed the bare text, give --prompt ''",
                    options->name);
   if (!options->pooling && !model->embedding.sparse)
-    bd_notice("%s has no modules.json, so its pooling is taken to be %s; --pooling chooses", options->name,
+    bd_notice("no modules.json says how %s embeds, so its pooling is taken to be %s; --pooling chooses", options->name,
               bd_pooling_name(e->pooling[0]));
   return BD_OK;
 }
