@@ -13,6 +13,7 @@
 #include "launch/console.h"
 #include "launch/job/report.h"
 #include "launch/job/station.h"
+#include "launch/output/workshop.h"
 #include "launch/parquet/parquet.h"
 #include "launch/tasks/tasks.h"
 #include "model/arithmetic.h"
@@ -97,6 +98,7 @@ static bd_status agree_on_output(bd_job *job) {
   bd_broadcast(world, 0, &job->output, sizeof job->output);
   if (world->rank) job->output.input_count = 0;
   job->output.check_stop = check_stop;
+  job->output.input_options = &job->options->input;
   return bd_agree(world, bd_arena_printf(&job->arena, &job->output.path, "%s", path));
 }
 
@@ -158,7 +160,7 @@ static uint64_t hash_sources(const bd_job *job) {
   return hash;
 }
 
-static bd_status begin_folder(bd_job *job) { return bd_folder_begin(&job->folder); }
+static bd_status begin_folder(bd_job *job) { return bd_folder_begin(&job->arena, &job->folder); }
 
 static bd_status place_token(bd_job *job) {
   bd_path prefix;
@@ -235,28 +237,44 @@ static void run(bd_job *job) {
 
 static bd_status end_folder(bd_job *job) { return bd_folder_end(&job->folder, true); }
 
-/* The run's own failure is the one to report. */
-static bd_status abandon_folder(bd_job *job) {
+static bd_status leave_unfinished(bd_job *job) {
+  bd_station_close_units(job->station);
+  return BD_OK;
+}
+
+static bd_status abandon_folder(bd_job *job) { return bd_folder_end(&job->folder, false); }
+
+static bool keeps_work(const bd_job *job) {
+  const bd_output *output = &job->output;
+  return output->kind == BD_TO_FOLDER ||
+         (output->kind == BD_TO_FILE && bd_workshop_has(output, output->path, BD_JOURNAL));
+}
+
+/* Collective. The run's own failure is the one to report. */
+static bd_status abandon(bd_job *job, bd_status status, const bd_counts *counts) {
+  const bd_group *world = &job->session->world;
   char reason[BD_MESSAGE_BYTES];
   snprintf(reason, sizeof reason, "%s", bd_error());
-  bd_folder_end(&job->folder, false);
-  bd_set_error("%s", reason);
-  return BD_OK;
+  file_step(job, job->station, leave_unfinished);
+  file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER, abandon_folder);
+  const uint64_t rows = bd_sum(world, world->rank == 0 && keeps_work(job) ? counts->rows - counts->skipped : 0);
+  if (!rows || status == BD_ERR_USAGE) return bd_fail(status, "%s", reason);
+  return bd_fail(status, "%s; %" PRIu64 " finished rows are kept for the next run", reason, rows);
 }
 
 /* Collective. */
 static bd_status conclude(bd_job *job) {
   const bd_group *world = &job->session->world;
+  const bd_counts counts = world->rank ? (bd_counts){0} : bd_station_progress(job->station).counts;
   bool work_left = false;
   bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);
   if (status == BD_OK && bd_sum(world, work_left)) status = stopped();
-  BD_CHECK(file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER,
-                     status == BD_OK ? end_folder : abandon_folder));
-  if (status == BD_OK) return bd_report_success(job, bd_now() - job->run_started);
-  const uint64_t rows = bd_sum(world, world->rank ? 0 : bd_station_progress(job->station).counts.rows);
-  if (rows && status != BD_ERR_USAGE && job->output.kind != BD_TO_STREAM)
-    bd_set_error("%s; %" PRIu64 " finished rows are kept for the next run", bd_error(), rows);
-  return status;
+  if (status == BD_OK && bd_sum(world, bd_all_skipped(&counts)))
+    status = bd_fail(BD_ERR_INPUT, "every row is bad%s",
+                     job->output.kind == BD_TO_FOLDER ? "; the .errors.jsonl files of the output say why" : "");
+  if (status != BD_OK) return abandon(job, status, &counts);
+  BD_CHECK(file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER, end_folder));
+  return bd_report_success(job, bd_now() - job->run_started);
 }
 
 bd_status bd_run_job(bd_session *session, const bd_options *options) {

@@ -80,7 +80,7 @@ static bd_status write_in_order(bd_station *station, bd_unit *unit) {
     BD_CHECK(status);
   }
   if (!unit->exhausted || unit->written < unit->handed) return BD_OK;
-  BD_CHECK(bd_sink_finish(&unit->sink, unit->source));
+  BD_CHECK(bd_sink_finish(&unit->sink));
   bd_unit **link = &station->units;
   while (*link != unit) link = &(*link)->next;
   *link = unit->next;
@@ -208,13 +208,17 @@ bd_status bd_station_outcome(const bd_station *station, bool *work_left) {
   return station->status == BD_OK ? BD_OK : bd_fail(station->status, "%s", station->message);
 }
 
-void bd_station_close(bd_station *station) {
-  if (!station) return;
+void bd_station_close_units(bd_station *station) {
   while (station->units) {
     bd_unit *unit = station->units;
     station->units = unit->next;
     bd_unit_close(unit);
   }
+}
+
+void bd_station_close(bd_station *station) {
+  if (!station) return;
+  bd_station_close_units(station);
   free(station->progress);
   free(station);
 }

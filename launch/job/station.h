@@ -22,5 +22,8 @@ int64_t bd_station_read_bytes(const bd_station *station);
 /* Once no thread uses it: its failure, if any. Tells whether work is left that it had taken on or not yet given out. */
 bd_status bd_station_outcome(const bd_station *station, bool *work_left);
 
+/* After that: leaves what is unfinished to the next run. */
+void bd_station_close_units(bd_station *station);
+
 /* Accepts NULL. */
 void bd_station_close(bd_station *station);

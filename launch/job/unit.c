@@ -24,16 +24,15 @@ static bd_status open_reader(const bd_job *job, bd_unit *unit) {
 /* Waiting for a pipe is no stall. */
 static bool reads_only_files(const bd_job *job) { return job->input_bytes >= 0 || job->options->texts.count; }
 
-static bd_status open_sink(const bd_job *job, bd_unit *unit, const char *target, bd_sink settings) {
+static bd_status resume(const bd_job *job, bd_unit *unit) {
   bool reread;
   BD_CHECK(open_reader(job, unit));
-  unit->sink = settings;
-  BD_CHECK(bd_sink_open(&unit->sink, target, unit->reader, &reread));
+  BD_CHECK(bd_sink_resume(&unit->sink, unit->reader, &reread));
   if (reread && !reads_only_files(job))
     return bd_fail(BD_ERR_INPUT,
-                   "the input has changed, so the earlier work on %s is dropped; a pipe cannot be read "
-                   "twice, so run the command again",
-                   target);
+                   "the input has changed since the earlier work on %s, and a pipe cannot be read twice; to start "
+                   "again, remove %s",
+                   unit->sink.target, unit->sink.workshop.path);
   if (reread) BD_CHECK(open_reader(job, unit));
   unit->next_row = unit->sink.counts.rows;
   unit->input_bytes = bd_reader_position(unit->reader);
@@ -41,28 +40,54 @@ static bd_status open_sink(const bd_job *job, bd_unit *unit, const char *target,
     bd_reader_close(unit->reader);
     unit->reader = NULL;
   } else if (unit->next_row && !job->options->quiet) {
-    bd_notice("continuing %s from row %" PRId64, target, unit->next_row);
+    bd_notice("continuing %s from row %" PRId64, unit->sink.target, unit->next_row);
   }
   return BD_OK;
 }
 
-static bd_status open_output(const bd_job *job, bd_unit *unit, int64_t most_rows) {
-  const bd_output *output = &job->output;
-  bd_sink settings = {.output = output, .most_rows = most_rows};
-  if (output->kind != BD_TO_FOLDER) return open_sink(job, unit, output->path, settings);
-  bd_path target, receipt;
-  bool finished;
-  unit->source = &job->sources[job->shard + unit->number * job->shards];
-  BD_CHECK(bd_folder_target(target, output, unit->source));
-  if (bd_workshop_has(output, target, BD_MOVES)) BD_CHECK(bd_workshop_retire(output, target));
-  BD_CHECK(bd_receipt_path(receipt, target));
-  BD_CHECK(bd_receipt_read(&unit->arena, output, receipt, &settings.replaced));
-  BD_CHECK(bd_receipt_check(&settings.replaced, output, unit->source, &job->options->input,
-                            job->options->limit ? most_rows : INT64_MAX, &finished));
-  if (!finished) return open_sink(job, unit, target, settings);
-  unit->sink.counts = settings.replaced.counts;
+static bd_status pass_finished(bd_unit *unit, const bd_receipt *receipt) {
+  unit->sink.counts = receipt->counts;
   unit->input_bytes = unit->source->bytes;
-  return bd_workshop_retire(output, target);
+  return BD_OK;
+}
+
+static bd_status open_in_folder(const bd_job *job, bd_unit *unit, int64_t most_rows) {
+  const bd_output *output = &job->output;
+  const bd_stamp stamp = bd_stamp_source(unit->source);
+  bd_sink *sink = &unit->sink;
+  bd_path target, path;
+  bd_receipt seen;
+  BD_CHECK(bd_folder_target(target, output, unit->source));
+  BD_CHECK(bd_receipt_path(path, target));
+  BD_CHECK(bd_receipt_read(&unit->arena, output, path, &seen));
+  const bool is_plainly_finished = !job->options->limit && bd_receipt_has_stamp(&seen, &stamp, false) &&
+                                   seen.is_this_jobs && strcmp(seen.input, unit->source->name) == 0 &&
+                                   !bd_workshop_has(output, target, ".") &&
+                                   bd_receipt_check_files(&seen, output) == BD_OK;
+  if (is_plainly_finished) return pass_finished(unit, &seen);
+
+  /* All else is decided under the lock, since an equal job may be finishing this very file. */
+  bool finished;
+  BD_CHECK(bd_sink_open(sink, output, target, most_rows));
+  sink->source = unit->source;
+  sink->stamp = stamp;
+  BD_CHECK(bd_sink_recover(sink));
+  BD_CHECK(bd_receipt_read(&unit->arena, output, path, &sink->replaced));
+  BD_CHECK(bd_receipt_check(&sink->replaced, output, unit->source, &stamp, job->options->limit ? most_rows : INT64_MAX,
+                            &finished));
+  if (!finished) return resume(job, unit);
+  BD_CHECK(bd_receipt_restamp(&sink->replaced, &stamp));
+  BD_CHECK(bd_sink_retire(sink));
+  return pass_finished(unit, &sink->replaced);
+}
+
+static bd_status open_output(const bd_job *job, bd_unit *unit, int64_t most_rows) {
+  if (job->output.kind == BD_TO_FOLDER) {
+    unit->source = &job->sources[job->shard + unit->number * job->shards];
+    return open_in_folder(job, unit, most_rows);
+  }
+  BD_CHECK(bd_sink_open(&unit->sink, &job->output, job->output.path, most_rows));
+  return resume(job, unit);
 }
 
 bd_status bd_unit_open(const bd_job *job, int64_t number, int64_t most_rows, bd_unit **out, bd_progress *resumed) {

@@ -1,31 +1,13 @@
 /* Turns a sink's streams into the files that the user asked for. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/json.h"
+#include "launch/output/manifest.h"
+#include "launch/output/moves.h"
 #include "launch/output/sink.h"
 #include "launch/parquet/parquet.h"
-
-static bd_status write_npy_header(const bd_sink *sink, int64_t part) {
-  enum { PREFIX_BYTES = 10, TEXT_BYTES = BD_NPY_HEADER_BYTES - PREFIX_BYTES };
-  const bd_output *output = sink->output;
-  bd_path path;
-  BD_CHECK(bd_part_path(path, sink, part, bd_stream_endings[BD_VECTORS]));
-  char description[TEXT_BYTES],
-      header[BD_NPY_HEADER_BYTES + 1] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, TEXT_BYTES, 0};
-  snprintf(description, sizeof description,
-           "{'descr': '<f%zu', 'fortran_order': False, 'shape': (%" PRId64 ", %" PRId64 "), }",
-           bd_dtype_size(output->dtype), bd_part(sink, part)->records, output->width);
-  snprintf(header + PREFIX_BYTES, TEXT_BYTES + 1, "%-*s\n", TEXT_BYTES - 1, description);
-  const int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-  if (descriptor < 0) return bd_fail_on("write", path);
-  const bd_status status = bd_write(descriptor, path, header, BD_NPY_HEADER_BYTES);
-  close(descriptor);
-  return status;
-}
 
 /* Of a part's main file in the workshop. */
 static const char *main_ending(const bd_output *output) {
@@ -75,7 +57,16 @@ typedef struct {
   bd_path path;     /* of the part's main file */
   bd_text location; /* its folder within the output folder */
   bd_buffer parts;  /* for the receipt */
+  bd_moves moves;
 } publisher;
+
+/* An earlier part may have been closed hours ago. */
+static bd_status check_size(const publisher *p, const char *ending, const char *name, int64_t size) {
+  for (int stream = 0; stream < BD_STREAMS; stream++)
+    if (strcmp(ending, bd_stream_endings[stream]) == 0 && size != bd_stream_size(bd_part(p->sink, p->part), stream))
+      return bd_fail(BD_ERR_IO, "cannot write %s: its file in %s has changed", name, p->sink->workshop.path);
+  return BD_OK;
+}
 
 /* Plans one of a part's files. With no `ending`, the part has no such file, and one left from before has to go. */
 static bd_status plan_file(publisher *p, bd_role role, const char *ending) {
@@ -85,10 +76,12 @@ static bd_status plan_file(publisher *p, bd_role role, const char *ending) {
   if (!*to) return BD_OK;
   if (ending) BD_CHECK(bd_part_path(from, sink, p->part, ending));
   BD_CHECK(bd_receipt_may_create(&sink->replaced, sink->output, to));
-  BD_CHECK(bd_workshop_plan_move(&sink->workshop, bd_base_name(from), to));
+  BD_CHECK(bd_moves_add(&p->moves, &sink->workshop, bd_base_name(from), to));
   if (!ending) return BD_OK;
   struct stat info;
-  if (stat(from, &info)) return bd_fail_on("read", from);
+  if (stat(from, &info)) return bd_fail_on("write", to);
+  BD_CHECK(check_size(p, ending, to, info.st_size));
+  BD_CHECK(bd_inherit_access(from, bd_file_exists(to) ? to : sink->old_file));
   BD_CHECK(bd_path_printf(listed, "%.*s%s", (int)p->location.size, p->location.data, bd_base_name(to)));
   bd_buffer_printf(&p->parts, ",\"%s\":", bd_part_file_keys[role].name);
   bd_json_append_string(&p->parts, (bd_text){listed, strlen(listed)});
@@ -109,7 +102,6 @@ static bd_status plan_part(publisher *p) {
     BD_CHECK(bd_path_printf(p->path, "%.*s.part-%0*" PRId64 "%s", (int)(extension - name), name, digits, p->part,
                             extension));
   }
-  if (output->format == BD_NPY) BD_CHECK(write_npy_header(sink, p->part));
   bd_buffer_printf(&p->parts, "%s{\"records\":%" PRId64, p->part ? "," : "", part->records);
   BD_CHECK(plan_file(p, BD_IDS_FILE, part->informative_lines ? bd_stream_endings[BD_LINES] : NULL));
   BD_CHECK(plan_file(p, BD_ERRORS_FILE, part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL));
@@ -118,31 +110,66 @@ static bd_status plan_part(publisher *p) {
   return bd_buffer_status(&p->parts);
 }
 
-static bd_status plan_receipt(publisher *p, const bd_source *source) {
+static bd_status plan_receipt(publisher *p) {
   bd_sink *sink = p->sink;
   bd_path draft, receipt;
   BD_CHECK(bd_part_path(draft, sink, 0, "receipt"));
   BD_CHECK(bd_receipt_path(receipt, sink->target));
-  BD_CHECK(bd_receipt_write(sink->output, draft, source, sink->input_hash, &sink->counts, p->parts.data));
-  return bd_workshop_plan_move(&sink->workshop, bd_base_name(draft), receipt);
+  BD_CHECK(bd_receipt_write(sink->output, draft, sink->source, &sink->stamp, sink->input_hash, &sink->counts,
+                            p->parts.data));
+  return bd_moves_add(&p->moves, &sink->workshop, bd_base_name(draft), receipt);
 }
 
-static bd_status plan_removal(const bd_listed_file *file, void *workshop) {
-  return bd_workshop_plan_move(workshop, "", file->path);
+static bd_status plan_removal(const bd_listed_file *file, void *context) {
+  publisher *p = context;
+  return bd_moves_add(&p->moves, &p->sink->workshop, "", file->path);
 }
 
-bd_status bd_sink_finish(bd_sink *sink, const bd_source *source) {
-  if (sink->output->kind == BD_TO_STREAM) return BD_OK;
-  if (sink->output->format == BD_PARQUET) BD_CHECK(write_parquet(sink));
+static bd_status publish(bd_sink *sink) {
+  const bd_source *source = sink->source;
   bd_status status = BD_OK;
   publisher p = {.sink = sink, .location = {"", 0}};
   if (source) p.location = (bd_text){source->name, bd_base_name(source->name) - source->name};
-  if (sink->replaced.json) BD_TRY(bd_workshop_plan_move(&sink->workshop, "", sink->replaced.path));
-  BD_TRY(bd_receipt_visit(&sink->replaced, plan_removal, &sink->workshop));
+  if (sink->replaced.json) BD_TRY(bd_moves_add(&p.moves, &sink->workshop, "", sink->replaced.path));
+  BD_TRY(bd_receipt_visit(&sink->replaced, plan_removal, &p));
   for (; p.part < bd_part_count(sink); p.part++) BD_TRY(plan_part(&p));
-  if (source) BD_TRY(plan_receipt(&p, source));
-  BD_TRY(bd_workshop_publish(&sink->workshop));
+  if (source) BD_TRY(plan_receipt(&p));
+  if (sink->replaced.json) BD_TRY(bd_manifest_withdraw(sink->output));
+  BD_TRY(bd_moves_publish(&p.moves, &sink->workshop));
+  bd_workshop_close(&sink->workshop, false);
 done:
   bd_buffer_free(&p.parts);
+  bd_buffer_free(&p.moves.text);
+  return status;
+}
+
+/* In a folder, one file of bad rows among others is a result like any other, but it replaces no good one. */
+static bool is_worthless(const bd_sink *sink) {
+  return bd_all_skipped(&sink->counts) &&
+         (!sink->source || (*sink->old_file && !bd_all_skipped(&sink->replaced.counts)));
+}
+
+static bd_status drop_worthless(bd_sink *sink) {
+  bd_path errors;
+  char first[BD_MESSAGE_BYTES / 2] = "";
+  BD_CHECK(bd_part_path(errors, sink, 0, bd_stream_endings[BD_ERRORS]));
+  FILE *file = fopen(errors, "re");
+  if (file && fgets(first, sizeof first, file)) first[strcspn(first, "\n")] = '\0';
+  if (file) fclose(file);
+  sink->holds_work = false;
+  return bd_fail(BD_ERR_INPUT, "every row is bad, so %s is %s; the first of %" PRId64 ": %s",
+                 *sink->old_file ? sink->old_file : sink->target, *sink->old_file ? "left as it was" : "not written",
+                 sink->counts.rows, first);
+}
+
+bd_status bd_sink_finish(bd_sink *sink) {
+  if (sink->output->kind == BD_TO_STREAM) return bd_close_written(&sink->files[BD_LINES], sink->target);
+  BD_CHECK(bd_sink_seal(sink));
+  if (is_worthless(sink)) return drop_worthless(sink);
+  bd_status status = sink->output->format == BD_PARQUET ? write_parquet(sink) : BD_OK;
+  if (status == BD_OK) status = publish(sink);
+  if (status == BD_OK) return BD_OK;
+  sink->holds_work |= bd_workshop_has(sink->output, sink->target, BD_MOVES);
+  BD_CHECK(bd_workshop_check(&sink->workshop)); /* The better reason, if it holds. */
   return status;
 }

@@ -16,8 +16,15 @@ static int by_stem(const void *left, const void *right) {
   return a_size != b_size ? (a_size < b_size ? -1 : 1) : memcmp(a, b, a_size);
 }
 
+static bd_status visible_name(bd_path path, const char *name) {
+  const char *file = bd_base_name(name);
+  return bd_path_printf(path, "%.*s%s%s", (int)(file - name), name, bd_visible_prefix(file), file);
+}
+
 const bd_source *bd_source_like(const bd_folder_job *folder, const char *name) {
-  return bsearch(&(bd_source){.name = name}, folder->by_stem, folder->count, sizeof(bd_source), by_stem);
+  bd_path visible;
+  if (visible_name(visible, name) != BD_OK) return NULL;
+  return bsearch(&(bd_source){.name = visible}, folder->by_stem, folder->count, sizeof(bd_source), by_stem);
 }
 
 static bd_status check_name(const bd_source *source) {
@@ -80,7 +87,13 @@ bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder) {
   const int count = folder->count;
   if (!count) return bd_fail(BD_ERR_USAGE, "a folder mirrors input files, so it needs --input");
   BD_CHECK(BD_NEW(arena, folder->by_stem, count));
-  qsort(memcpy(folder->by_stem, folder->sources, count * sizeof(bd_source)), count, sizeof(bd_source), by_stem);
+  for (int i = 0; i < count; i++) {
+    bd_path name;
+    folder->by_stem[i] = folder->sources[i];
+    BD_CHECK(visible_name(name, folder->sources[i].name));
+    BD_CHECK(bd_arena_printf(arena, &folder->by_stem[i].name, "%s", name));
+  }
+  qsort(folder->by_stem, count, sizeof(bd_source), by_stem);
   for (int i = 0; i < count; i++) BD_CHECK(check_source(folder, &folder->by_stem[i]));
   bd_path manifest;
   BD_CHECK(bd_path_printf(manifest, "%s/" BD_MANIFEST, folder->output->path));

@@ -14,12 +14,15 @@ typedef struct {
   int count, shard, shards;
   bool limited; /* by --limit, and so never complete */
 
-  bd_source *by_stem;
+  bd_source *by_stem; /* under the names that their results get */
+  bool *compared;     /* by source: it was read, and has its receipt's rows */
+  bool replaces_another_job;
+  bd_text earlier_identity;
   bool claimed;
   int claim; /* a shared lock, which keeps jobs with another identity out */
 } bd_folder_job;
 
-/* The output file of one input. */
+/* What the receipt, the workshop and, through bd_role_path, the files of one input are named after. */
 bd_status bd_folder_target(bd_path path, const bd_output *output, const bd_source *source);
 
 /* Comes first. Fails unless each source is a file with output names of its own. */
@@ -28,11 +31,12 @@ bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder);
 /* The source whose output the input called `name` would have, or NULL. */
 const bd_source *bd_source_like(const bd_folder_job *folder, const char *name);
 
-/* Makes the folder this job's until bd_folder_release. Fails if it holds another job's results, or with --overwrite
- * removes them. */
-bd_status bd_folder_begin(bd_folder_job *folder);
+/* Makes the folder this job's until bd_folder_release. Fails if it holds another job's results, unless --overwrite
+ * lets this job's replace them one by one. */
+bd_status bd_folder_begin(bd_arena *arena, bd_folder_job *folder);
 
-/* Rewrites the manifest from the sources' receipts. If the run `succeeded`, fails unless this shard's are all there. */
+/* Brings the manifest up to date, once this job has left its workshops. What remains of another job goes if the folder
+ * is complete. If the run `succeeded`, fails unless this shard's results are all there. */
 bd_status bd_folder_end(const bd_folder_job *folder, bool succeeded);
 
 /* Accepts a zeroed one. */

@@ -94,13 +94,16 @@ bd_status bd_output_check(const bd_output *output) {
   return bd_workshop_has(output, output->path, BD_MOVES) ? BD_OK : bd_check_files(output, output->path, bd_may_create);
 }
 
+const char *bd_visible_prefix(const char *name) { return *name == '_' || *name == '.' ? "input" : ""; }
+
 bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_file, bd_role role) {
   static const char *const endings[BD_ROLES] = {"", ".ids.jsonl", ".errors.jsonl"};
   *path = '\0';
   if (role == BD_IDS_FILE && output->format != BD_NPY) return BD_OK;
-  /* Readers of Parquet folders pass over names that start with an underscore. */
-  const char *name = bd_base_name(main_file), *mark = role == BD_ERRORS_FILE && output->kind == BD_TO_FOLDER ? "_" : "";
-  return bd_path_printf(path, "%.*s%s%s%s", (int)(name - main_file), main_file, mark, name, endings[role]);
+  const bool in_folder = output->kind == BD_TO_FOLDER;
+  const char *name = bd_base_name(main_file), *mark = in_folder && role == BD_ERRORS_FILE ? "_" : "";
+  return bd_path_printf(path, "%.*s%s%s%s%s", (int)(name - main_file), main_file, mark,
+                        in_folder ? bd_visible_prefix(name) : "", name, endings[role]);
 }
 
 bd_status bd_hash_identity(const char *identity, uint64_t *hash) {

@@ -23,6 +23,7 @@ typedef struct {
   const char *example; /* a record with the task's own members, which fixes their types in Parquet */
   uint64_t identity_hash;
 
+  const bd_input_options *input_options;
   struct bd_file_id *inputs; /* see guard.h */
   int input_count;
   bd_status (*check_stop)(void); /* fails once long checks of earlier work should give up */
@@ -33,6 +34,8 @@ typedef struct {
 } bd_counts;
 
 void bd_counts_add(bd_counts *total, const bd_counts *more);
+
+static inline bool bd_all_skipped(const bd_counts *counts) { return counts->rows && counts->skipped == counts->rows; }
 
 /* "rows":3,"tokens":17,... */
 void bd_counts_append(bd_buffer *json, const bd_counts *counts);
@@ -60,6 +63,10 @@ bd_status bd_output_check(const bd_output *output);
 
 /* An output file, and those that lie beside it. */
 typedef enum { BD_MAIN_FILE, BD_IDS_FILE, BD_ERRORS_FILE, BD_ROLES } bd_role;
+
+/* Readers of a folder pass over names that start with an underscore or a dot. What a result's `name` needs before it.
+ */
+const char *bd_visible_prefix(const char *name);
 
 /* Empty if this kind of output has no such file. */
 bd_status bd_role_path(bd_path path, const bd_output *output, const char *main_file, bd_role role);

@@ -23,9 +23,16 @@ extern const bd_role_key bd_part_file_keys[BD_ROLES];
 
 bd_status bd_receipt_path(bd_path path, const char *target);
 
+/* What tells, without reading it, that an input is the same file and as it was. Take it before reading. */
+typedef struct {
+  char text[112];
+} bd_stamp;
+
+bd_stamp bd_stamp_source(const bd_source *source);
+
 /* `parts` is the content of a JSON array. */
-bd_status bd_receipt_write(const bd_output *output, const char *path, const bd_source *source, uint64_t hash,
-                           const bd_counts *counts, const char *parts);
+bd_status bd_receipt_write(const bd_output *output, const char *path, const bd_source *source, const bd_stamp *stamp,
+                           uint64_t hash, const bd_counts *counts, const char *parts);
 
 bd_status bd_receipt_read(bd_arena *arena, const bd_output *output, const char *path, bd_receipt *out);
 
@@ -42,7 +49,20 @@ bd_status bd_receipt_visit(const bd_receipt *receipt, bd_listed_action *action, 
 /* Like bd_may_create, but what `replaced` lists may go. */
 bd_status bd_receipt_may_create(const bd_receipt *replaced, const bd_output *output, const char *path);
 
+/* With `from_any_host` the inode does not count, since some file systems number files anew on each. */
+bool bd_receipt_has_stamp(const bd_receipt *receipt, const bd_stamp *stamp, bool from_any_host);
+
+/* After its rows were found unchanged, spares the next run from reading them. */
+bd_status bd_receipt_restamp(const bd_receipt *receipt, const bd_stamp *stamp);
+
+/* Reads `source`, and fails with BD_ERR_USAGE unless the receipt is for its first `most_rows`. */
+bd_status bd_receipt_check_rows(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
+                                int64_t most_rows);
+
+/* Fails with BD_ERR_USAGE unless all its files are whole. */
+bd_status bd_receipt_check_files(const bd_receipt *receipt, const bd_output *output);
+
 /* Tells whether the receipt stands for the first `most_rows` of `source`, with all its files whole. If not, they are
  * to be replaced, and it fails where that needs --overwrite. */
 bd_status bd_receipt_check(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
-                           const bd_input_options *options, int64_t most_rows, bool *finished);
+                           const bd_stamp *stamp, int64_t most_rows, bool *finished);

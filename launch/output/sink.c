@@ -6,20 +6,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launch/output/moves.h"
+
 enum { EARLY_SYNC_BYTES = 2 << 20 };
 
 const char *const bd_stream_endings[BD_STREAMS] = {"lines", "vectors", "errors"};
 
 bd_status bd_part_path(bd_path path, const bd_sink *sink, int64_t part, const char *ending) {
-  return bd_path_printf(path, "%s/part-%" PRId64 ".%s", sink->workshop.path, part, ending);
+  char name[64];
+  snprintf(name, sizeof name, "part-%" PRId64 ".%s", part, ending);
+  return bd_workshop_path(path, &sink->workshop, name);
 }
 
 static bd_yield *last_part(const bd_sink *sink) { return bd_part(sink, bd_part_count(sink) - 1); }
 
 /* Vectors start after room for the .npy header, which stays zeros until the file is whole. */
-static int64_t end_of(const bd_sink *sink, int stream) {
-  return last_part(sink)->bytes[stream] + (stream == BD_VECTORS ? BD_NPY_HEADER_BYTES : 0);
+int64_t bd_stream_size(const bd_yield *part, int stream) {
+  return part->bytes[stream] + (stream == BD_VECTORS ? BD_NPY_HEADER_BYTES : 0);
 }
+
+static int64_t end_of(const bd_sink *sink, int stream) { return bd_stream_size(last_part(sink), stream); }
 
 static void close_files(bd_sink *sink) {
   for (int stream = 0; stream < BD_STREAMS; stream++) {
@@ -28,8 +34,39 @@ static void close_files(bd_sink *sink) {
   }
 }
 
+static bd_status write_npy_header(const bd_sink *sink) {
+  enum { PREFIX_BYTES = 10, TEXT_BYTES = BD_NPY_HEADER_BYTES - PREFIX_BYTES };
+  const bd_output *output = sink->output;
+  char description[TEXT_BYTES],
+      header[BD_NPY_HEADER_BYTES + 1] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, TEXT_BYTES, 0};
+  snprintf(description, sizeof description,
+           "{'descr': '<f%zu', 'fortran_order': False, 'shape': (%" PRId64 ", %" PRId64 "), }",
+           bd_dtype_size(output->dtype), last_part(sink)->records, output->width);
+  snprintf(header + PREFIX_BYTES, TEXT_BYTES + 1, "%-*s\n", TEXT_BYTES - 1, description);
+  if (lseek(sink->files[BD_VECTORS], 0, SEEK_SET)) return bd_fail_on("write", sink->target);
+  return bd_write(sink->files[BD_VECTORS], sink->target, header, BD_NPY_HEADER_BYTES);
+}
+
+/* Whether a stream of the last part becomes one of the user's files as it is. */
+static bool is_published(const bd_sink *sink, int stream) {
+  const bd_format format = sink->output->format;
+  if (stream == BD_ERRORS) return last_part(sink)->bytes[BD_ERRORS];
+  if (stream == BD_VECTORS) return format == BD_NPY;
+  return format == BD_JSONL || (format == BD_NPY && last_part(sink)->informative_lines);
+}
+
+/* A failure to write may be reported only to the descriptors that wrote. */
+static bd_status end_part(bd_sink *sink) {
+  if (sink->output->format == BD_NPY) BD_CHECK(write_npy_header(sink));
+  for (int stream = 0; stream < BD_STREAMS; stream++) {
+    if (is_published(sink, stream)) BD_CHECK(bd_sync_written(sink->files[stream], sink->target, end_of(sink, stream)));
+    BD_CHECK(bd_close_written(&sink->files[stream], sink->target));
+  }
+  return BD_OK;
+}
+
 static bd_status start_part(bd_sink *sink) {
-  close_files(sink);
+  if (bd_part_count(sink)) BD_CHECK(end_part(sink));
   bd_buffer_append(&sink->parts, &(bd_yield){0}, sizeof(bd_yield));
   BD_CHECK(bd_buffer_status(&sink->parts));
   for (int stream = 0; stream < BD_STREAMS; stream++) {
@@ -88,8 +125,10 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
   bd_status status = BD_OK;
   bd_buffer bytes = {0};
   for (bd_journal_entry entry; bd_journal_next(&sink->journal, &entry);) {
-    if (part_is_full(sink)) BD_TRY(trim_part(sink));
-    if (part_is_full(sink)) BD_TRY(start_part(sink));
+    if (part_is_full(sink)) {
+      BD_TRY(trim_part(sink));
+      BD_TRY(start_part(sink));
+    }
     if (!output_is_intact(sink, &entry, &bytes)) {
       bd_notice("%s is damaged from row %" PRId64 ", so the work is redone from there", sink->workshop.path,
                 sink->counts.rows);
@@ -108,10 +147,15 @@ done:
   return status;
 }
 
-static bd_status start_afresh(bd_sink *sink) {
+static void forget_work(bd_sink *sink) {
   sink->parts.size = 0;
   sink->counts = (bd_counts){0};
   close_files(sink);
+}
+
+static bd_status start_afresh(bd_sink *sink) {
+  forget_work(sink);
+  sink->holds_work = sink->superseded = false;
   BD_CHECK(bd_workshop_clear(&sink->workshop));
   BD_CHECK(bd_journal_restart(&sink->journal, sink->output->identity));
   BD_CHECK(start_part(sink));
@@ -137,45 +181,55 @@ done:
 
 /* After a kill among the renames. Unless they were this job's, their files are like any others in the way. */
 static bd_status recover(bd_sink *sink, bd_reader *reader, bool same_job, bool *reread) {
-  BD_CHECK(bd_workshop_recover(&sink->workshop));
-  if (same_job) BD_CHECK(covers_input(sink, reader, &sink->published));
-  *reread = same_job && !sink->published;
+  bool moved;
+  BD_CHECK(bd_moves_recover(&sink->workshop, &moved));
+  if (same_job && moved) BD_CHECK(covers_input(sink, reader, &sink->published));
+  *reread = same_job && moved && !sink->published;
   if (!sink->published) return start_afresh(sink);
   bd_workshop_close(&sink->workshop, false);
   return BD_OK;
 }
 
-static bd_status resume(bd_sink *sink, bd_reader *reader, bool *reread) {
+/* If the journal is another job's, leaves the difference in bd_error(). */
+static bd_status open_journal(bd_sink *sink, bool *same_job) {
   bd_text identity;
-  bd_journal_entry first;
   BD_CHECK(bd_journal_open(&sink->journal, sink->workshop.lock, sink->workshop.path, &identity));
-  const bool same_job = identity.size && bd_same_identity(identity, sink->output->identity) == BD_OK;
-  if (bd_workshop_has(sink->output, sink->target, BD_MOVES)) return recover(sink, reader, same_job, reread);
-  if (!identity.size) return start_afresh(sink);
-  if (same_job) {
-    BD_CHECK(start_part(sink));
-    BD_CHECK(replay(sink, reader, reread));
-    if (!*reread) {
-      BD_CHECK(bd_journal_continue(&sink->journal));
-      return trim_part(sink);
-    }
-  } else if (!bd_journal_next(&sink->journal, &first)) {
-    return start_afresh(sink);
-  }
-  if (sink->output->overwrite) return start_afresh(sink);
+  *same_job = identity.size && bd_same_identity(identity, sink->output->identity) == BD_OK;
+  return BD_OK;
+}
+
+static bool has_chunks(bd_sink *sink) { return bd_journal_next(&sink->journal, &(bd_journal_entry){0}); }
+
+/* With the reason in bd_error(). */
+static bd_status may_start_again(const bd_sink *sink) {
+  if (sink->output->overwrite) return BD_OK;
   return bd_fail(BD_ERR_USAGE, "cannot continue the work in %s: %s; --overwrite starts again", sink->workshop.path,
                  bd_error());
 }
 
-bd_status bd_sink_open(bd_sink *sink, const char *target, bd_reader *reader, bool *reread) {
-  const bd_output *output = sink->output;
-  *sink = (bd_sink){output,
-                    sink->most_rows,
-                    sink->replaced,
-                    .workshop.lock = -1,
-                    .files = {-1, -1, -1},
-                    .input_hash = bd_reader_hash(reader)};
-  *reread = false;
+static bd_status take_up_work(bd_sink *sink, bd_reader *reader, bool *reread) {
+  bool same_job;
+  BD_CHECK(open_journal(sink, &same_job));
+  if (bd_workshop_has(sink->output, sink->target, BD_MOVES)) return recover(sink, reader, same_job, reread);
+  if (same_job) {
+    BD_CHECK(start_part(sink));
+    BD_CHECK(replay(sink, reader, reread));
+    if (!*reread) {
+      sink->holds_work = sink->counts.rows;
+      BD_CHECK(bd_journal_continue(&sink->journal));
+      return trim_part(sink);
+    }
+  } else if (!has_chunks(sink)) {
+    return start_afresh(sink);
+  }
+  BD_CHECK(may_start_again(sink));
+  forget_work(sink);
+  sink->superseded = true;
+  return BD_OK;
+}
+
+bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *target, int64_t most_rows) {
+  *sink = (bd_sink){.output = output, .most_rows = most_rows, .workshop.lock = -1, .files = {-1, -1, -1}};
   const bool is_standard_output = strcmp(target, "-") == 0;
   BD_CHECK(bd_path_printf(sink->target, "%s", is_standard_output ? "standard output" : target));
   if (output->kind == BD_TO_STREAM) {
@@ -183,14 +237,52 @@ bd_status bd_sink_open(bd_sink *sink, const char *target, bd_reader *reader, boo
     return sink->files[BD_LINES] < 0 ? bd_fail_on("write", sink->target) : BD_OK;
   }
   BD_CHECK(bd_workshop_open(&sink->workshop, output, target));
-  const bd_status status = resume(sink, reader, reread);
-  if (status != BD_OK) bd_workshop_close(&sink->workshop, true);
-  BD_CHECK(status);
-  for (bd_role role = 0; role < BD_ROLES && !sink->published; role++) {
-    bd_path path;
-    BD_CHECK(bd_role_path(path, output, target, role));
-    BD_CHECK(bd_receipt_may_create(&sink->replaced, output, path));
+  struct stat journal;
+  sink->holds_work =
+      fstat(sink->workshop.lock, &journal) || journal.st_size || bd_workshop_has(output, target, BD_MOVES);
+  return BD_OK;
+}
+
+bd_status bd_sink_recover(bd_sink *sink) {
+  if (!bd_workshop_has(sink->output, sink->target, BD_MOVES)) return BD_OK;
+  BD_CHECK(bd_moves_recover(&sink->workshop, &(bool){false}));
+  sink->holds_work = false;
+  BD_CHECK(bd_truncate(sink->workshop.lock, sink->workshop.path, 0));
+  return bd_workshop_clear(&sink->workshop);
+}
+
+static bd_status note_old_file(const bd_listed_file *file, void *old_file) {
+  return file->is_main && bd_file_exists(file->path) ? bd_path_printf(old_file, "%s", file->path) : BD_OK;
+}
+
+static bd_status check_names_are_free(bd_sink *sink) {
+  BD_CHECK(bd_receipt_visit(&sink->replaced, note_old_file, sink->old_file));
+  for (bd_role role = 0; role < BD_ROLES; role++) {
+    bd_listed_file file = {.is_main = role == BD_MAIN_FILE};
+    BD_CHECK(bd_role_path(file.path, sink->output, sink->target, role));
+    BD_CHECK(bd_receipt_may_create(&sink->replaced, sink->output, file.path));
+    BD_CHECK(note_old_file(&file, sink->old_file));
   }
+  return BD_OK;
+}
+
+bd_status bd_sink_resume(bd_sink *sink, bd_reader *reader, bool *reread) {
+  const uint64_t hash_of_no_rows = bd_reader_hash(reader);
+  *reread = false;
+  if (sink->output->kind == BD_TO_STREAM) return BD_OK;
+  BD_CHECK(take_up_work(sink, reader, reread));
+  if (sink->published) return BD_OK;
+  if (!sink->counts.rows) sink->input_hash = hash_of_no_rows;
+  BD_CHECK(check_names_are_free(sink));
+  bd_workshop_restrict(&sink->workshop, sink->old_file);
+  return BD_OK;
+}
+
+bd_status bd_sink_retire(bd_sink *sink) {
+  bool same_job;
+  BD_CHECK(open_journal(sink, &same_job));
+  if (!same_job && has_chunks(sink)) BD_CHECK(may_start_again(sink));
+  bd_workshop_close(&sink->workshop, false);
   return BD_OK;
 }
 
@@ -214,6 +306,8 @@ static void sync_early(const bd_sink *sink, const bd_yield *written) {
 
 bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes, uint64_t input_hash) {
   if (sink->output->kind == BD_TO_STREAM) return write_to_stream(sink, yield, bytes);
+  BD_CHECK(bd_workshop_check(&sink->workshop));
+  if (sink->superseded) BD_CHECK(start_afresh(sink));
   if (part_is_full(sink)) {
     BD_CHECK(start_part(sink));
     BD_CHECK(trim_part(sink));
@@ -224,12 +318,19 @@ bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes,
   BD_CHECK(bd_journal_append(&sink->journal, &(bd_journal_entry){*yield, input_hash, bd_hash_yield(yield, bytes)}));
   sync_early(sink, yield);
   count(sink, yield, input_hash);
+  sink->holds_work = true;
   return BD_OK;
+}
+
+bd_status bd_sink_seal(bd_sink *sink) {
+  BD_CHECK(bd_workshop_check(&sink->workshop));
+  if (sink->superseded) BD_CHECK(start_afresh(sink));
+  return end_part(sink);
 }
 
 void bd_sink_close(bd_sink *sink) {
   close_files(sink);
   bd_journal_close(&sink->journal);
-  bd_workshop_close(&sink->workshop, sink->counts.rows > 0);
+  bd_workshop_close(&sink->workshop, sink->holds_work);
   bd_buffer_free(&sink->parts);
 }

@@ -8,13 +8,19 @@
 enum { BD_NPY_HEADER_BYTES = 128 };
 
 typedef struct {
-  /* The caller sets these. */
   const bd_output *output;
-  int64_t most_rows;
-  bd_receipt replaced; /* in a folder: of the files that go when the new ones come */
-
   bd_path target;
-  bool published; /* by an earlier run, so that nothing is left to do */
+  int64_t most_rows;
+
+  /* In a folder, the caller sets these before it resumes. */
+  const bd_source *source;
+  bd_stamp stamp;
+  bd_receipt replaced; /* of the files that go when the new ones come */
+
+  bd_path old_file; /* a result that this one replaces, or empty */
+  bool published;   /* by an earlier run, so that nothing is left to do */
+  bool holds_work;  /* so that the workshop stays */
+  bool superseded;  /* that work is another job's, and goes once this one has a result */
   bd_workshop workshop;
   bd_journal journal;
   bd_buffer parts;       /* a bd_yield for each */
@@ -23,16 +29,24 @@ typedef struct {
   uint64_t input_hash;
 } bd_sink;
 
+/* Keeps other jobs from `target`. Close the sink also after a failure. */
+bd_status bd_sink_open(bd_sink *sink, const bd_output *output, const char *target, int64_t most_rows);
+
+/* In a folder, before anything else: finishes the moves of a job that was killed among them. */
+bd_status bd_sink_recover(bd_sink *sink);
+
 /* Takes up what an earlier run finished, and moves `reader` past those rows. If they have changed and the user allows
- * overwriting, drops that work and sets `*reread`: the caller then starts a new reader.
- * Close the sink also after a failure. */
-bd_status bd_sink_open(bd_sink *sink, const char *target, bd_reader *reader, bool *reread);
+ * overwriting, sets that work aside and sets `*reread`: the caller then starts a new reader. */
+bd_status bd_sink_resume(bd_sink *sink, bd_reader *reader, bool *reread);
+
+/* In place of resuming, for an output that is finished already: drops the work on it, unless that is another job's. */
+bd_status bd_sink_retire(bd_sink *sink);
 
 /* `bytes` holds the streams one after another. A chunk never spans two parts. */
 bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes, uint64_t input_hash);
 
-/* Completes the files and gives them their names. In a folder, `source` is the input that they stand for. */
-bd_status bd_sink_finish(bd_sink *sink, const bd_source *source);
+/* Completes the files and gives them their names. */
+bd_status bd_sink_finish(bd_sink *sink);
 
 /* Unfinished work stays for the next run. */
 void bd_sink_close(bd_sink *sink);
@@ -41,4 +55,6 @@ void bd_sink_close(bd_sink *sink);
 static inline int64_t bd_part_count(const bd_sink *sink) { return (int64_t)(sink->parts.size / sizeof(bd_yield)); }
 static inline bd_yield *bd_part(const bd_sink *sink, int64_t part) { return (bd_yield *)sink->parts.data + part; }
 bd_status bd_part_path(bd_path path, const bd_sink *sink, int64_t part, const char *ending);
+int64_t bd_stream_size(const bd_yield *part, int stream);
+bd_status bd_sink_seal(bd_sink *sink); /* after the last chunk: its files are then on the disk, and closed */
 extern const char *const bd_stream_endings[BD_STREAMS];

@@ -4,16 +4,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "launch/output/guard.h"
 
-enum { STAMP_BYTES = 64 };
+#define CLAIM_PREFIX "claim-"
+
+enum { RELEASE_SECONDS = 2 };
 
 static bool is_still_named(int descriptor, const char *path) {
   struct stat held, named;
@@ -44,146 +44,96 @@ static bd_status locate(bd_path path, const bd_output *output, const char *targe
                         name);
 }
 
-static bd_status inside(bd_path path, const bd_workshop *workshop, const char *name) {
-  return bd_path_printf(path, "%s/%s", workshop->path, name);
-}
-
 bool bd_workshop_has(const bd_output *output, const char *target, const char *name) {
-  bd_workshop workshop;
-  bd_path path;
-  return locate(workshop.path, output, target) == BD_OK && inside(path, &workshop, name) == BD_OK &&
+  bd_path folder, path;
+  return locate(folder, output, target) == BD_OK && bd_path_printf(path, "%s/%s", folder, name) == BD_OK &&
          bd_file_exists(path);
 }
 
-/* A folder of the same name may be the user's, so only the names that a job makes are ever removed. */
-static bool is_ours(const char *name) {
-  return fnmatch("@(part-|" BD_MOVES "|" BD_DRAFT_PREFIX ")*", name, FNM_EXTMATCH) == 0;
+bd_status bd_workshop_path(bd_path path, const bd_workshop *workshop, const char *name) {
+  return bd_path_printf(path, "%s/../%s", workshop->claim, name);
 }
 
-bd_status bd_workshop_clear(const bd_workshop *workshop) {
+bd_status bd_workshop_check(const bd_workshop *workshop) {
+  if (bd_file_exists(workshop->claim)) return BD_OK;
+  return bd_fail(BD_ERR_IO, "%s was removed, or taken over by another job, while this one wrote to it", workshop->path);
+}
+
+/* Removes the files, or with AT_REMOVEDIR the empty folders, whose names match. This job's claim stays. */
+static bd_status remove_matching(const bd_workshop *workshop, const char *pattern, int kind) {
   bd_status status = BD_OK;
-  DIR *folder = opendir(workshop->path);
+  bd_path path;
+  BD_CHECK(bd_workshop_path(path, workshop, "."));
+  DIR *folder = opendir(path);
   if (!folder) return bd_fail_on("read", workshop->path);
-  for (const struct dirent *entry; status == BD_OK && (entry = readdir(folder));)
-    if (is_ours(entry->d_name) && unlinkat(dirfd(folder), entry->d_name, 0))
-      status = bd_fail_on("clear", workshop->path);
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    const char *name = entry->d_name;
+    if (fnmatch(pattern, name, FNM_EXTMATCH) != 0 || strcmp(name, bd_base_name(workshop->claim)) == 0) continue;
+    if (unlinkat(dirfd(folder), name, kind) && errno != ENOENT) BD_TRY(bd_fail_on("clear", workshop->path));
+  }
+done:
   closedir(folder);
   return status;
 }
 
-void bd_workshop_close(bd_workshop *workshop, bool keep) {
-  bd_path journal;
-  if (workshop->lock >= 0) {
-    const bool removed = !keep && bd_workshop_clear(workshop) == BD_OK &&
-                         inside(journal, workshop, "journal") == BD_OK && unlink(journal) == 0;
-    close(workshop->lock);
-    if (removed) rmdir(workshop->path);
-  }
-  workshop->lock = -1;
-  bd_buffer_free(&workshop->moves);
-}
-
-/* Tells a file from one that takes its place. Empty if there is none. */
-static void stamp(char out[STAMP_BYTES], const char *path) {
-  struct stat info;
-  *out = '\0';
-  if (lstat(path, &info)) return;
-  snprintf(out, STAMP_BYTES, "%" PRId64 ":%" PRId64 ".%09ld", (int64_t)info.st_size, (int64_t)info.st_mtim.tv_sec,
-           info.st_mtim.tv_nsec);
-}
-
-typedef struct {
-  bd_path from, to;     /* `from` is empty for a removal */
-  const char *replaced; /* the stamp of what was at `to` */
-} move;
-
-static bd_status next_move(const bd_workshop *workshop, const char **next, const char *end, move *out) {
-  const char *fields[3];
-  for (size_t i = 0; i < BD_COUNT(fields); i++, *next += strlen(*next) + 1) {
-    if (*next >= end || strchr(*next, '/'))
-      return bd_fail(BD_ERR_IO, "%s/" BD_MOVES " is damaged; remove %s", workshop->path, workshop->path);
-    fields[i] = *next;
-  }
-  out->replaced = fields[2];
-  *out->from = '\0';
-  if (*fields[0]) BD_CHECK(inside(out->from, workshop, fields[0]));
-  return bd_path_beside(out->to, workshop->path, fields[1]);
-}
-
-static bd_status make_room(const bd_output *output, const move *m) {
-  if (*m->from && !bd_file_exists(m->from)) return BD_OK;
-  char present[STAMP_BYTES];
-  stamp(present, m->to);
-  if (strcmp(present, m->replaced) != 0) {
-    if (!*m->from) return BD_OK;
-    BD_CHECK(bd_may_create(output, m->to));
-  }
-  BD_CHECK(bd_check_not_input(output, m->to));
-  return bd_remove_file(m->to);
-}
-
-/* Old files go before any new one comes, so that the two kinds are never seen together. Safe to repeat. */
-static bd_status carry_out(const bd_workshop *workshop, bd_text moves) {
-  move m;
-  for (int pass = 0; pass < 2; pass++) {
-    for (const char *next = moves.data, *end = next + moves.size; next < end;) {
-      BD_CHECK(next_move(workshop, &next, end, &m));
-      if (pass == 0) BD_CHECK(make_room(workshop->output, &m));
-      if (pass == 1 && bd_file_exists(m.from) && rename(m.from, m.to)) return bd_fail_on("write", m.to);
-    }
-  }
-  BD_CHECK(bd_path_beside(m.to, workshop->path, "."));
-  return bd_sync(m.to);
+/* Of two jobs that do this at once, at least one sees the other's claim. */
+static bd_status stake_claim(bd_workshop *workshop, const char *journal) {
+  bd_path prefix;
+  BD_CHECK(bd_path_beside(prefix, journal, CLAIM_PREFIX));
+  BD_CHECK(bd_unique_path(workshop->claim, prefix));
+  if (mkdir(workshop->claim, 0777)) return bd_fail_on("write", workshop->path);
+  BD_CHECK(remove_matching(workshop, CLAIM_PREFIX "*", AT_REMOVEDIR));
+  if (!is_still_named(workshop->lock, journal)) rmdir(workshop->claim);
+  return bd_workshop_check(workshop);
 }
 
 bd_status bd_workshop_open(bd_workshop *workshop, const bd_output *output, const char *target) {
   *workshop = (bd_workshop){.output = output, .lock = -1};
   bd_path journal;
   BD_CHECK(locate(workshop->path, output, target));
-  BD_CHECK(inside(journal, workshop, "journal"));
-  return bd_lock_file(journal, LOCK_EX, BD_LAST_JOB_SECONDS, &workshop->lock);
-}
-
-bd_status bd_workshop_recover(const bd_workshop *workshop) {
-  bd_path list;
-  BD_CHECK(inside(list, workshop, BD_MOVES));
-  if (!bd_file_exists(list)) return BD_OK;
-  bd_arena arena = {0};
-  bd_text moves;
-  bd_status status = bd_file_read(&arena, list, &moves);
-  if (status == BD_OK) status = carry_out(workshop, moves);
-  if (status == BD_OK)
-    bd_notice("an earlier run had finished the files in %s, which now have their names", workshop->path);
-  bd_arena_free(&arena);
+  BD_CHECK(bd_path_printf(journal, "%s/" BD_JOURNAL, workshop->path));
+  BD_CHECK(bd_lock_file(journal, LOCK_EX, BD_LAST_JOB_SECONDS, &workshop->lock));
+  const bd_status status = stake_claim(workshop, journal);
+  if (status != BD_OK) bd_workshop_close(workshop, true);
   return status;
 }
 
-bd_status bd_workshop_retire(const bd_output *output, const char *target) {
-  if (!bd_workshop_has(output, target, ".")) return BD_OK;
-  bd_workshop workshop;
-  bd_status status = bd_workshop_open(&workshop, output, target);
-  if (status == BD_OK) status = bd_workshop_recover(&workshop);
-  bd_workshop_close(&workshop, status != BD_OK);
-  return status;
+void bd_workshop_restrict(const bd_workshop *workshop, const char *old) {
+  struct stat file, folder;
+  if (stat(old, &file) || file.st_mode & S_IROTH || stat(workshop->path, &folder)) return;
+  const bool group_reads = file.st_mode & S_IRGRP && file.st_gid == folder.st_gid;
+  chmod(workshop->path, folder.st_mode & ALLPERMS & ~(group_reads ? S_IRWXO : S_IRWXO | S_IRWXG));
 }
 
-bd_status bd_workshop_plan_move(bd_workshop *workshop, const char *from, const char *to) {
-  bd_path path;
-  BD_CHECK(bd_check_not_input(workshop->output, to));
-  BD_CHECK(inside(path, workshop, from));
-  if (*from) BD_CHECK(bd_sync(path));
-  char replaced[STAMP_BYTES];
-  stamp(replaced, to);
-  bd_buffer_printf(&workshop->moves, "%s%c%s%c%s%c", from, 0, bd_base_name(to), 0, replaced, 0);
-  return bd_buffer_status(&workshop->moves);
+/* A folder of the same name may be the user's, so only the names that a job makes are ever removed. */
+bd_status bd_workshop_clear(const bd_workshop *workshop) {
+  return remove_matching(workshop, "@(part-|" BD_MOVES "|" BD_DRAFT_PREFIX ")*", 0);
 }
 
-bd_status bd_workshop_publish(bd_workshop *workshop) {
-  const bd_text moves = {workshop->moves.data, workshop->moves.size};
-  bd_path list;
-  BD_CHECK(inside(list, workshop, BD_MOVES));
-  BD_CHECK(bd_file_replace(list, moves));
-  BD_CHECK(carry_out(workshop, moves));
-  bd_workshop_close(workshop, false);
-  return BD_OK;
+/* NFS and FUSE hide a file that is removed while open, as the lock has to be, and drop it some time after its close. */
+static bool holds_only_hidden_files(const char *path) {
+  DIR *folder = opendir(path);
+  if (!folder) return false;
+  bool only = true;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    only &= fnmatch("@(.|..|.nfs*|.fuse_hidden*)", entry->d_name, FNM_EXTMATCH) == 0;
+  closedir(folder);
+  return only;
+}
+
+static void remove_folder(const char *path) {
+  const double start = bd_now();
+  while (rmdir(path) && errno == ENOTEMPTY && holds_only_hidden_files(path) && bd_now() - start < RELEASE_SECONDS)
+    usleep(1000);
+}
+
+void bd_workshop_close(bd_workshop *workshop, bool keep) {
+  if (workshop->lock < 0) return;
+  bd_path journal;
+  const bool emptied = !keep && bd_workshop_clear(workshop) == BD_OK &&
+                       bd_workshop_path(journal, workshop, BD_JOURNAL) == BD_OK && unlink(journal) == 0;
+  rmdir(workshop->claim);
+  close(workshop->lock);
+  workshop->lock = -1;
+  if (emptied) remove_folder(workshop->path);
 }

@@ -1,9 +1,13 @@
-/* The locked folder in which an output is made, beside its final place. Files leave it all or none:
- * once the list of moves is written, whoever next opens the workshop finishes them. */
+/* The locked folder in which an output is made, beside its final place.
+ *
+ * A lock does not help if the folder is removed and made again, nor where flock is local to a host. So its owner also
+ * has a claim: an empty subfolder with a unique name, which the next owner removes. Every path that the owner uses
+ * leads into its claim and out again, and so stops working once the files may be another job's. */
 #pragma once
 
 #include "launch/output/output.h"
 
+#define BD_JOURNAL "journal"
 #define BD_MOVES "moves"
 
 /* How long to wait for a lock: ranks outlive a killed mpirun by a second, and a requeued job may start within it. */
@@ -11,9 +15,8 @@ enum { BD_LAST_JOB_SECONDS = 3 };
 
 typedef struct {
   const bd_output *output;
-  bd_path path;
+  bd_path path, claim;
   int lock; /* the descriptor of the journal, or -1 */
-  bd_buffer moves;
 } bd_workshop;
 
 /* For the output file `target`. Fails if another job holds it. */
@@ -22,20 +25,16 @@ bd_status bd_workshop_open(bd_workshop *workshop, const bd_output *output, const
 /* Whether the workshop of `target` holds a file of this name. */
 bool bd_workshop_has(const bd_output *output, const char *target, const char *name);
 
-/* Finishes the moves of a job that was killed while it published. */
-bd_status bd_workshop_recover(const bd_workshop *workshop);
+/* Of one of its files. */
+bd_status bd_workshop_path(bd_path path, const bd_workshop *workshop, const char *name);
 
-/* Removes the workshop of `target`, if there is one, after finishing its moves. */
-bd_status bd_workshop_retire(const bd_output *output, const char *target);
+/* Fails once the workshop is no longer this job's. */
+bd_status bd_workshop_check(const bd_workshop *workshop);
 
-/* Adds a move from the workshop's file `from` to the path `to` beside it. With `from` empty, `to` is only removed.
- * The file that is at `to` now will go, and a later one only with --overwrite. */
-bd_status bd_workshop_plan_move(bd_workshop *workshop, const char *from, const char *to);
+/* Keeps out whoever may not read the file `old`. */
+void bd_workshop_restrict(const bd_workshop *workshop, const char *old);
 
-/* Syncs the files, moves them in the order planned, and removes the workshop. */
-bd_status bd_workshop_publish(bd_workshop *workshop);
-
-/* Removes every file but the journal. */
+/* Removes every file but the journal. None may be open. */
 bd_status bd_workshop_clear(const bd_workshop *workshop);
 
 /* Releases the lock. Unless `keep`, removes the workshop. */

@@ -170,6 +170,7 @@ void Writer::write(const bd_parquet_part &part) const {
   const auto file = start_file(sink, arrow::Schema(columns));
   vectors ? write_with_vectors(*file, batches, *vectors) : write_slices(*file, batches);
   check(file->Close());
+  check(bd_sync_written(sink->file_descriptor(), part.path, take(sink->Tell())));
   check(sink->Close());
 }
 

@@ -5,6 +5,6 @@ target_compile_options(job_faults PRIVATE -fno-sanitize=all)
 target_link_options(job_faults PRIVATE -fno-sanitize=all)
 add_dependencies(tests job_faults)
 
-foreach(name outputs resume safety surroundings stalls stored output_folders parquet_folders scale hosts slurm)
+foreach(name outputs resume safety replacing rivals surroundings stalls stored output_folders parquet_folders scale hosts slurm)
   bd_python_test(${name})
 endforeach()

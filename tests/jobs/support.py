@@ -27,6 +27,11 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def is_complete(folder):
+    manifest = folder / "_manifest.json"
+    return manifest.exists() and json.loads(manifest.read_text())["complete"]
+
+
 def undisturbed(source, *options):
     output = source.parent / "undisturbed.npy"
     run(*EMBED, "--input", source, "--output", output, "--threads", 1, *options)
@@ -95,6 +100,11 @@ class Job:
         """Its process id, or None."""
         ranks = {variables.get(b"OMPI_COMM_WORLD_RANK"): pid for pid, variables in processes(self.marker).items()}
         return ranks.get(b"%d" % number)
+
+    def end_input(self, text):
+        self.process.stdin.write(text)
+        self.process.stdin.close()
+        self.process.stdin = None
 
     def end_lingering_launcher(self):
         """Open MPI 4.1's mpirun now and then hangs on its way out after a signal, when no rank is left to end it."""

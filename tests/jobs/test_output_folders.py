@@ -194,7 +194,7 @@ def test_a_kill_at_each_step_of_replacing_a_changed_input(tmp_path):
         assert has_old or ".a.npy.partial/moves" in left or left["a.npy"] == new["a.npy"], step
         assert has_old or not manifest(tmp_path)["complete"], step
         run(*job, cwd=tmp_path)
-        assert contents(tmp_path / "out") == new, step
+        assert {name: data for name, data in contents(tmp_path / "out").items() if name[:7] != ".draft-"} == new, step
     assert step > 8
 
 

@@ -5,15 +5,18 @@ stored/1/ was made in that folder, which held only in.jsonl, by:
     job="bert_dist embed --model random:tiny --device cpu --dtype fp32 --dimensions 8 --max-batch-tokens 8"
     $job --input in.jsonl --output finished/ --part-rows 4 --on-error skip
     $job --input in.jsonl --output unfinished.npy    # stops at the bad row
+    $job --input in.jsonl --output renaming.npy --on-error skip    # killed by faults.c, with KILL_AT=renaming.npy
+    cp in.jsonl _in.jsonl; $job --input _in.jsonl --output underscored/ --format jsonl --on-error skip; rm _in.jsonl
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import json_lines
+from command import json_lines, run
 from jobs.support import EMBED, assert_same_vectors, contents, stats_of, undisturbed
 
 OPTIONS = ["--dimensions", 8, "--on-error", "skip"]
@@ -36,11 +39,31 @@ def test_an_unfinished_output_is_continued(stored):
     assert [row["id"] for row in json_lines((stored / "unfinished.npy.ids.jsonl").read_text())] == IDS
 
 
+def test_renames_that_were_cut_short_are_finished(stored):
+    vectors = (stored / "renaming.npy.partial/part-0.vectors").read_bytes()
+    assert rerun(stored, "renaming.npy") == len(IDS)
+    assert (stored / "renaming.npy").read_bytes() == vectors
+    assert not (stored / "renaming.npy.partial").exists()
+
+
+def test_a_result_that_readers_passed_over_gets_another_name(stored):
+    shutil.copy(stored / "in.jsonl", stored / "_in.jsonl")
+    run(*EMBED, *OPTIONS, "--input", "_in.jsonl", "--output", "underscored/", "--format", "jsonl", cwd=stored)
+    names = {path.name for path in (stored / "underscored").glob("*.jsonl")}
+    assert names == {"input_in.jsonl", "_input_in.jsonl.errors.jsonl"}
+
+
+def but_for_stamps(files):
+    """A rerun that has found the input unchanged gives its receipt the present stamp."""
+    return {name: re.sub(rb'"stamp":"[^"]*"', b"", data) for name, data in files.items()}
+
+
 def test_a_finished_folder_is_whole(stored):
     folder = stored / "finished"
     before = contents(folder)
     assert rerun(stored, "finished/", "--part-rows", 4) == len(IDS)
-    assert contents(folder) == before
+    assert but_for_stamps(contents(folder)) == but_for_stamps(before)
+    assert f'"stamp":"171:{(stored / "in.jsonl").stat().st_mtime_ns}:' in (folder / ".in.npy.receipt").read_text()
     (source,) = json.loads(before["_manifest.json"])["inputs"]
     vectors = np.concatenate([np.load(folder / part["path"]) for part in source["parts"]])
     assert_same_vectors(vectors, undisturbed(stored / "in.jsonl", *OPTIONS))
