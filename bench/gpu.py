@@ -2,7 +2,7 @@
 
   encoder  fixed shapes, passages and sentences against tuned PyTorch and the card's ceiling
   files    file to file against sentence-transformers and our own encoder or the disk; launch to first result
-  paths    each opt-in path against the default
+  paths    the plain path, and each other path forced, against what qualification chooses
 
 It needs no network: models are seeded, and text is made up unless you give files. One piece on one model is sized
 to end within nine minutes on an H100. TMPDIR is the disk that is timed, and needs 5 GB. It exits with 1 if a run
@@ -33,20 +33,24 @@ from sentence_transformers import SentenceTransformer
 from tables import best_of, print_header, print_row
 from tuned import attentions, ceiling_rate, memory_rate, product_rate, tuned_rate
 
-TRIALS = ["graphs", "dependent-launch", "copy-streams", "double-buffers", "tuned-algorithms"]
-PATHS = {
-    "default": [],
-    **{trial: [f"BERT_DIST_PATHS=none,{trial}"] for trial in TRIALS},
-    "own-products": ["BERT_DIST_PATHS=none,deferred-norms"],
-    "all": ["BERT_DIST_PATHS=all"],
-}
+ALONE = [
+    "tuned-algorithms",
+    "graphs",
+    "dependent-launch",
+    "double-buffers",
+    "hopper-gemm",
+    "deferred-norms",
+    "copy-streams",
+]
+# Values of BERT_DIST_PATHS.
+PATHS = {"default": "", "plain": "none", **{path: f"none,{path}" for path in ALONE}, "all": "all"}
 
 # For auto, and for fp8.
 OVER_TUNED = {"latency": (1.5, None), "fixed": (1.2, 2), "passages": (1.3, 2), "sentences": (1.6, 2.5)}
 OVER_SENTENCE_TRANSFORMERS = (7, 11)
 LEAST_COSINE = (0.9999, 0.995)
-OF_CEILING, OF_ENCODER, LAUNCH_SECONDS = 0.88, 0.9, 2
-BENCH_DEADLINE, JOB_DEADLINE = 60, 180  # in seconds, for a kernel that hangs
+OF_ENCODER, LAUNCH_SECONDS = 0.9, 2
+BENCH_DEADLINE, JOB_DEADLINE = 120, 180  # in seconds, for a kernel that hangs; qualification comes within them
 
 
 @dataclass
@@ -58,10 +62,12 @@ class Scale:
     bench_seconds: float = 1
     sample_rows: int = 16000  # of sentences, and a quarter as many passages
     file_rows: int = 1_000_000
-    job_seconds: float = 8  # cuts the files short, except for base's target
+    job_seconds: float = 8  # cuts the files short
     disk_bytes: int = 1 << 30
+    base_job_seconds: float = math.inf
 
 
+QUICK = Scale(bench_seconds=0.5, sample_rows=8000, job_seconds=4, disk_bytes=1 << 28, base_job_seconds=4)
 REHEARSAL = Scale("cpu", "1x8", ("2x16",), 32, 0.01, 8, 8, 0.01, 1 << 20)
 
 
@@ -73,7 +79,7 @@ class Setting(NamedTuple):
         return targets[self.dtype == "fp8"]
 
     def prefix(self, deadline: int) -> list[object]:
-        return ["timeout", "--foreground", "--kill-after=5", deadline, "env", *PATHS[self.path]]
+        return ["timeout", "--foreground", "--kill-after=5", deadline, "env", f"BERT_DIST_PATHS={PATHS[self.path]}"]
 
 
 @dataclass
@@ -207,11 +213,11 @@ class Model:
         return rows * self.tokens[kind] / len(self.corpora[kind])
 
 
-def verdict(figure: float, target: float | None, form: str, met: bool = False) -> list[str]:
+def verdict(figure: float, target: float | None, form: str) -> list[str]:
     """The figure, its target, and whether that is met."""
-    if target is None or (math.isnan(figure) and not met):
+    if target is None or math.isnan(figure):
         return [form.format(figure), "", ""]
-    return [form.format(figure), form.format(target), "met" if met or figure >= target else "MISSED"]
+    return [form.format(figure), form.format(target), "met" if figure >= target else "MISSED"]
 
 
 def millions(rate: float) -> str:
@@ -232,15 +238,15 @@ def encoder_piece(model: Model, settings: list[Setting]) -> None:
         theirs = float(np.fmax.reduce(rates))  # which passes over NaN
         for setting in settings:
             with failures.in_row(work.title, *setting):
-                ours, is_latency = model.encoder_rate(setting, work), work.kind == "latency"
+                ours = model.encoder_rate(setting, work)
                 share = ours / failures.or_nan("the ceiling", partial(ceiling_rate, bert, setting.dtype == "fp8"))
                 target = setting.pick(OVER_TUNED[work.kind])
-                judged = verdict(ours / theirs, target, "{:.2f}×", not is_latency and share >= OF_CEILING)
+                judged = verdict(ours / theirs, target, "{:.2f}×")
                 print_row(work.title, *setting, millions(ours), millions(theirs), f"{share:.0%}", *judged)
 
 
 def file_rows(model: Model, work: Work, setting: Setting, disk: float) -> Iterator[Sequence[object]]:
-    ours = model.file_rate(setting, work, math.inf if model.is_base else model.scale.job_seconds)
+    ours = model.file_rate(setting, work, model.scale.base_job_seconds if model.is_base else model.scale.job_seconds)
     theirs = model.tokens[work.kind] / model.peer_encoding(work.kind)[0]
     encoder = model.encoder_rate(setting, work)
     target = setting.pick(OVER_SENTENCE_TRANSFORMERS) if model.is_base else None
@@ -299,9 +305,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--pieces", nargs="+", choices=[*PIECES], default=[*PIECES])
     parser.add_argument("--models", nargs="+", choices=[*SIZES], help="by default mini, base and large")
     parser.add_argument("--dtypes", nargs="+", default=["auto", "fp8"], help="`paths` takes the first")
-    parser.add_argument("--paths", nargs="+", choices=[*PATHS], default=["default", "all"], help="for the targets")
+    parser.add_argument("--paths", nargs="+", choices=[*PATHS], default=["default"], help="for the targets")
     parser.add_argument("--passages", type=Path, help='JSON lines with a "text" key, or CSV')
     parser.add_argument("--sentences", type=Path, help="likewise")
+    parser.add_argument("--quick", action="store_true", help="shorter runs, and files of four seconds' work")
     parser.add_argument("--emulator", action="store_true", help="rehearses at tiny sizes, with the peers on the CPU")
     options = parser.parse_args()
     if not options.emulator and not torch.cuda.is_available():
@@ -309,24 +316,34 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def is_offered(dtype: str) -> bool:
+    """The command knows, and refuses with status 2: fp8 depends on the card and on cuBLAS."""
+    job = [str(PROGRAM), "embed", "--model", "random:tiny", "--text", "a", "--device", "cuda", "--dtype", dtype]
+    result = subprocess.run(job, capture_output=True, text=True, timeout=JOB_DEADLINE)
+    if result.returncode == 2:
+        print(f"{dtype} is left out. {result.stderr.strip()}")
+    return result.returncode != 2
+
+
 def main(options: argparse.Namespace) -> None:
-    scale = REHEARSAL if options.emulator else Scale()
-    for assignment in PATHS["all"]:
-        os.environ.pop(assignment.split("=")[0], None)
+    scale = QUICK if options.quick else Scale()
     if options.emulator:
+        scale = REHEARSAL
         torch.set_num_threads(1)  # At these sizes, threads only wait for each other.
         emulator = str(PROGRAM.with_name("libbert_dist_cuda_emulated.so"))
-        os.environ |= {"BERT_DIST_CUDA_MODULE": emulator, "BD_EMULATED_GPUS": "90", "CUDA_VISIBLE_DEVICES": "0"}
+        os.environ |= {"BERT_DIST_CUDA_MODULE": emulator, "CUDA_VISIBLE_DEVICES": "0"}
+        os.environ.setdefault("BD_EMULATED_GPUS", "90")
     card = "A rehearsal, whose figures mean nothing" if options.emulator else torch.cuda.get_device_name()
     products = failures.or_nan("the rate of products", partial(product_rate, scale.peer_device, False))
     memory = failures.or_nan("the rate of memory", partial(memory_rate, scale.peer_device))
     print(f"{card}: {products / 1e12:.0f} TFLOP/s in fp16, {memory / 1e12:.2f} TB/s, PyTorch {torch.__version__}.")
-    print(f"A target against tuned PyTorch, other than latency, is also met at {OF_CEILING:.0%} of the ceiling.")
     corpora = {
         "passages": read_corpus(options.passages, scale.sample_rows // 4, 162),
         "sentences": read_corpus(options.sentences, scale.sample_rows, 16),
     }
-    settings = [Setting(dtype, path) for dtype in options.dtypes for path in options.paths]
+    settings = [Setting(dtype, path) for dtype in filter(is_offered, options.dtypes) for path in options.paths]
+    if not settings:
+        sys.exit("this card takes none of those dtypes")
     for name in options.models or (["tiny"] if options.emulator else ["mini", "base", "large"]):
         with scratch_folder() as folder:
             model = Model(name, corpora, scale, folder)

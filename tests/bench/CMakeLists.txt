@@ -1,1 +1,2 @@
 bd_python_test(bench)
+bd_python_test(gpu)

@@ -159,6 +159,9 @@ def test_doctor_under_compute_sanitizer(tool, tp):
         pytest.skip("no compute-sanitizer")
     # NCCL probes for features with calls that may fail. Ours are all checked by the command itself.
     prefix = ("compute-sanitizer", "--tool", tool, "--error-exitcode", 9, "--report-api-errors", "no")
+    prefix += ("--kernel-name", "kns=_GLOBAL__N_", "--kernel-name", "kns=6hopper")  # cuBLAS's give false errors.
+    if re.search("not supported|Failed to initialize", attempt(*ONE_ROW, "--device", "cuda", prefix=prefix).stdout):
+        pytest.skip("compute-sanitizer cannot run here")
     assert_doctor_passes(tp, prefix=prefix, env={"BERT_DIST_NCCL_TIMEOUT": "900"}, timeout=1800)
 
 
