@@ -30,8 +30,9 @@ static bd_status direct_log(void) {
   char path[64] = "/dev/stderr";
   struct stat about;
   if (fstat(STDERR_FILENO, &about) == 0 && (S_ISREG(about.st_mode) || S_ISSOCK(about.st_mode))) {
+    if (pipe2(log_pipe, O_CLOEXEC) != 0) return bd_fail(BD_ERR_DEVICE, "no pipe for NCCL's log: %s", strerror(errno));
     pthread_t relay;
-    const int error = pipe2(log_pipe, O_CLOEXEC) == 0 ? pthread_create(&relay, NULL, relay_log, NULL) : errno;
+    const int error = pthread_create(&relay, NULL, relay_log, NULL);
     if (error) return bd_fail(BD_ERR_DEVICE, "cannot relay NCCL's log: %s", strerror(error));
     pthread_detach(relay);
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), log_pipe[1]);
