@@ -14,7 +14,7 @@ bd_status bd_bert_config_read(const char *model, bd_bert_config *out) {
   bd_arena arena = {0};
   bd_resolved_model resolved;
   bd_checkpoint *checkpoint = NULL;
-  BD_TRY(bd_hub_open(&arena, &(bd_model_request){model}, &resolved, &checkpoint));
+  BD_TRY(bd_hub_open(&arena, &(bd_model_request){.name = model}, &resolved, &checkpoint));
   const bd_config *c = &checkpoint->config;
   if (c->family != BD_BERT) BD_TRY(bd_fail(BD_ERR_MODEL, "bd_bert_config_read: %s is not of the type bert", model));
   *out = (bd_bert_config){c->layers,      c->hidden,     c->heads,

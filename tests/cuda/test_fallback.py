@@ -2,7 +2,17 @@
 
 import pytest
 from command import json_lines, refusal, run, texts
-from cuda.test_cuda import GRAPHS, ONE_ROW, assert_same_vectors, emulated, logged, needs_emulator, reference, sentence
+from cuda.test_cuda import (
+    GRAPHS,
+    ONE_ROW,
+    assert_same_rankings,
+    assert_same_vectors,
+    emulated,
+    logged,
+    needs_emulator,
+    reference,
+    sentence,
+)
 from cuda.test_fp8 import LOWEST_MEAN_COSINE, mean_cosine
 
 pytestmark = needs_emulator
@@ -33,6 +43,13 @@ def test_a_refused_product_has_a_fallback_also_in_a_graph(flaw, dtype, library_s
         assert mean_cosine(json_lines(result.stdout), reference(*JOB)) >= LOWEST_MEAN_COSINE
     else:
         assert_same_vectors(json_lines(result.stdout), reference(*JOB), dtype)
+
+
+def test_a_refused_product_with_a_vector_goes_unmentioned():
+    job = ("fill-mask", "--model", "random:tiny", "--text", "a [MASK]", "--dtype", "fp32", "--quiet")
+    result = run(*job, "--device", "cuda", env=emulated(90, BD_EMULATED_BLAS="refuses-vectors"))
+    assert result.stderr == ""
+    assert_same_rankings(json_lines(result.stdout), reference(*job, "--top-k", 50), "fp32")
 
 
 def test_a_share_of_the_card_is_given_up_if_it_is_refused():
