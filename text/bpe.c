@@ -14,6 +14,7 @@ static bd_status index_bytes(bd_bpe *bpe, bd_arena *arena, const bd_vocabulary *
     const int64_t size = bd_unspell_bytes(token->spelling, bytes);
     if (size > 0) bd_lexicon_put(&bpe->ids, (bd_text){bytes, size}, token->id);
     id_count = bd_max(id_count, token->id + 1);
+    bpe->longest_token = bd_max(bpe->longest_token, size);
   }
   BD_CHECK(BD_NEW(arena, bpe->whole, id_count));
   for (const bd_token *token = vocabulary->tokens; token < end; token++)
@@ -148,20 +149,67 @@ static void merge_all(const merger *m, const uint8_t *bytes) {
   }
 }
 
+enum { BYTES_PER_PLACE = 2 * sizeof(uint64_t) + sizeof(symbol), WINDOW_BYTES = 8 << 10 };
+
+/* `work` has room for `size` places. */
+static const symbol *merge_bytes(const bd_bpe *bpe, const char *bytes, size_t size, uint64_t *work) {
+  const merger m = {bpe, size, work, (symbol *)(work + 2 * size)};
+  merge_all(&m, (const uint8_t *)bytes);
+  return m.symbols;
+}
+
+/* Merges a window at a time, and keeps the tokens that are not near its end. That gives the whole word's tokens if, at
+ * each seam, the two that meet stay apart when merged alone: the first merge across a seam would be made there too.
+ * False if they do not. */
+static bool push_by_windows(const bd_bpe *bpe, const bd_word *word, bd_text bytes, size_t window, uint64_t *work,
+                            bd_ids *ids, bd_trace *trace) {
+  size_t last_size = 0;
+  for (size_t start = 0; start < bytes.size;) {
+    const size_t size = bd_min(window, bytes.size - start), kept = start + size == bytes.size ? size : size - size / 16;
+    const symbol *symbols = merge_bytes(bpe, bytes.data + start, size, work);
+    const size_t seam = start, before = last_size, after = symbols->size;
+    for (size_t at = 0; at < kept; at += last_size) {
+      last_size = symbols[at].size;
+      bd_ids_push(ids, trace, symbols[at].id, bd_word_source(word, start, start + last_size));
+      start += last_size;
+    }
+    if (before + after > window) return false;
+    if (before && merge_bytes(bpe, bytes.data + seam - before, before + after, work)->size != before) return false;
+  }
+  return true;
+}
+
+/* Merging takes BYTES_PER_PLACE for each byte, which is too much for a word of megabytes. */
+__attribute__((noinline)) static void encode_long_word(const bd_bpe *bpe, const bd_word *word, bd_buffer *work,
+                                                       bd_ids *ids, bd_trace *trace) {
+  const size_t size = word->prefix.size + word->body.size;
+  const int64_t count = ids->count;
+  for (size_t window = WINDOW_BYTES;; window = bd_min(4 * window, size)) {
+    char *room = bd_buffer_reserve(work, window * BYTES_PER_PLACE + size);
+    if (!room) return;
+    const bd_text bytes = bd_word_spell(word, room + window * BYTES_PER_PLACE);
+    ids->count = count;
+    if (push_by_windows(bpe, word, bytes, window, (uint64_t *)room, ids, trace)) return;
+  }
+}
+
 void bd_bpe_encode(const bd_bpe *bpe, const bd_word *word, bd_buffer *work, bd_ids *ids, bd_trace *trace) {
   const size_t size = word->prefix.size + word->body.size;
-  uint64_t *tree = bd_buffer_reserve(work, size * (2 * sizeof *tree + sizeof(symbol) + 1));
-  if (!tree) return;
-  const merger m = {bpe, size, tree, (symbol *)(tree + 2 * size)};
-  const bd_text bytes = bd_word_spell(word, (char *)(m.symbols + size));
+  if (size > WINDOW_BYTES && size > bpe->longest_token) {
+    encode_long_word(bpe, word, work, ids, trace);
+    return;
+  }
+  char *room = bd_buffer_reserve(work, size * (BYTES_PER_PLACE + 1));
+  if (!room) return;
+  const bd_text bytes = bd_word_spell(word, room + size * BYTES_PER_PLACE);
 
   const int32_t id = bd_lexicon_get(&bpe->ids, bytes);
   if (id >= 0 && atomic_load_explicit(&bpe->whole[id], memory_order_relaxed)) {
     bd_ids_push(ids, trace, id, bd_word_source(word, 0, size));
     return;
   }
-  merge_all(&m, (const uint8_t *)bytes.data);
-  if (id >= 0 && m.symbols->size == size) atomic_store_explicit(&bpe->whole[id], true, memory_order_relaxed);
-  for (size_t at = 0; at < size; at += m.symbols[at].size)
-    bd_ids_push(ids, trace, m.symbols[at].id, bd_word_source(word, at, at + m.symbols[at].size));
+  const symbol *symbols = merge_bytes(bpe, bytes.data, size, (uint64_t *)room);
+  if (id >= 0 && symbols->size == size) atomic_store_explicit(&bpe->whole[id], true, memory_order_relaxed);
+  for (size_t at = 0; at < size; at += symbols[at].size)
+    bd_ids_push(ids, trace, symbols[at].id, bd_word_source(word, at, at + symbols[at].size));
 }

@@ -18,6 +18,7 @@ typedef struct {
   uint32_t *byte_pair_ranks; /* by two bytes, which spares most look-ups */
   bd_lexicon ids;            /* by a token's bytes */
   atomic_bool *whole;        /* by id: a word with this token's bytes is known to become this token */
+  size_t longest_token;      /* in bytes */
 } bd_bpe;
 
 /* `model` has the merges. With `ignore_merges`, a word that is a token needs none. */

@@ -15,6 +15,7 @@ typedef struct {
   uint8_t *hints; /* by the hash of a string: whether it may be a token, and whether it may start a longer one */
   int hint_shift;
   atomic_bool *whole; /* by id: a word spelt like this token is known to become this token */
+  size_t ring;        /* a power of two above the bytes of any token */
 } bd_unigram;
 
 bd_status bd_unigram_init(bd_unigram *unigram, bd_arena *arena, const bd_vocabulary *vocabulary, const double *scores,

@@ -136,6 +136,24 @@ def test_spans_in_lines_of_ten_megabytes(name, units):
         assert spans[-1][:3] == (pot, len(text) - 3, len(text)), ascii(unit)
 
 
+def doubling_bpe():
+    """Its tokens are longer than the margin of a window, so some seams between windows do not hold."""
+    merges = [["c" * 2**power] * 2 for power in range(13)]
+    vocabulary = folders.bpe_json()["model"]["vocab"]
+    vocabulary |= {"".join(merge): len(vocabulary) + i for i, merge in enumerate(merges)}
+    return folders.bpe_json({"vocab": vocabulary, "merges": folders.MERGES + merges}, added_tokens=[])
+
+
+@pytest.mark.parametrize("name", [ROBERTA, T5, "long tokens"])
+def test_words_longer_than_a_window(tmp_path, name):
+    long_tokens = name == "long tokens"
+    folder = write_folder(tmp_path, folders.of_type("roberta", doubling_bpe())) if long_tokens else download(name)
+    rng = random.Random(0)
+    words = ["".join(rng.choices(letters, k=30_000)) for letters in ("ab", "etaoinshr", "é東aZ")]
+    words += ["b" * 600 + "c" * 40_001, "b" + "c" * 9000, "=" * 20_003]
+    assert_same(folder, words, limits=(12,))
+
+
 FLAGS = {
     "uncased": {},
     "cased": {"do_lower_case": False},
