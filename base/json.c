@@ -11,6 +11,11 @@ bd_status bd_json_read(bd_arena *arena, const char *path, const bd_json **root) 
   return status == BD_OK ? BD_OK : bd_fail(status, "%s: %s", path, bd_error());
 }
 
+bool bd_json_opens_comment(bd_text text) {
+  if (text.size < 2) return false;
+  return text.data[0] == '#' || (text.data[0] == '/' && (text.data[1] == '/' || text.data[1] == '*'));
+}
+
 const bd_json *bd_json_member(const bd_json *object, const char *key) {
   if (!object || object->type != BD_JSON_OBJECT) return NULL;
   const size_t size = strlen(key);

@@ -42,9 +42,29 @@ bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root);
 /* As bd_json_parse, but an array that bd_json_scan_ids accepts has `ids` and no children. */
 bd_status bd_json_parse_packed(bd_arena *arena, bd_text text, const bd_json **root);
 
+typedef enum {
+  BD_JSON_DROP,    /* its syntax is checked all the same */
+  BD_JSON_OUTLINE, /* its key, type and count; a string is not read, so none is broken */
+  BD_JSON_WHOLE,
+} bd_json_detail;
+
+typedef struct {
+  bd_json_detail (*detail_of)(void *context, bd_text key);
+  void *context;
+} bd_json_filter;
+
+/* As bd_json_parse_packed, with as much of each member of the root as the filter asks for. A tree takes many times the
+ * memory of its text. If the root is an array, it is an outline. */
+bd_status bd_json_parse_filtered(bd_arena *arena, bd_text text, bd_json_filter filter, const bd_json **root);
+
 /* Reads the array that opens at `list`, if it has only numbers of up to seven plain digits, each but the last followed
  * by "," or ", ". Gives their count, or else 0. BD_JSON_SCAN_BYTES readable bytes must follow the first "]". */
 size_t bd_json_scan_ids(const char *list, int32_t *ids);
+
+#define BD_JSON_COMMENT_ERROR "not valid JSON: it has a comment, which JSON does not allow"
+
+/* As JavaScript or a shell writes one. */
+bool bd_json_opens_comment(bd_text text);
 
 /* Errors name the file. */
 bd_status bd_json_read(bd_arena *arena, const char *path, const bd_json **root);

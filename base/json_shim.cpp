@@ -38,7 +38,7 @@ error_code read_huge_number(std::string_view token, double &number) {
   return end == token.data() + token.size() ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
 }
 
-error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json &node) {
+error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json_detail detail, bd_json &node) {
   const std::string_view token = trimmed(value.raw_json_token());
   node.source = {token.data(), token.size()};
   if (token == "null") {
@@ -50,8 +50,10 @@ error_code read_scalar(bd_arena *arena, ondemand::value value, bd_json &node) {
     node.type = BD_JSON_NUMBER;
     node.number = token == "NaN" ? NAN : token == "Infinity" ? INFINITY : -INFINITY;
   } else if (!token.empty() && token.front() == '"') {
+    node.type = BD_JSON_STRING;
+    if (detail != BD_JSON_WHOLE) return simdjson::SUCCESS;
     std::string_view text;
-    node.type = value.get_string().get(text) ? BD_JSON_BROKEN_STRING : BD_JSON_STRING;
+    if (value.get_string().get(text)) node.type = BD_JSON_BROKEN_STRING;
     return node.type == BD_JSON_STRING ? keep(arena, text, node.string) : simdjson::SUCCESS;
   } else {
     node.type = BD_JSON_NUMBER;
@@ -71,50 +73,66 @@ error_code read_ids(bd_arena *arena, const char *list, bd_json &node) {
   return simdjson::SUCCESS;
 }
 
-error_code read_value(bd_arena *arena, ondemand::value value, int depth, bool packs, bd_json &node) {
+struct Reader {
+  bd_arena *arena;
+  bool packs;
+  const bd_json_filter *filter;  // or null
+
+  error_code read_value(ondemand::value value, int depth, bd_json_detail detail, bd_json &node) const;
+};
+
+// The root has depth 1.
+error_code Reader::read_value(ondemand::value value, int depth, bd_json_detail detail, bd_json &node) const {
   ondemand::json_type type;
   const bool known = !value.type().get(type);
   if (!known || (type != ondemand::json_type::array && type != ondemand::json_type::object))
-    return read_scalar(arena, value, node);
+    return read_scalar(arena, value, detail, node);
   if (depth > BD_JSON_MAX_DEPTH) return simdjson::DEPTH_ERROR;
 
+  const bool is_filtered = filter && depth == 1;
+  const bd_json_detail usual = detail == BD_JSON_WHOLE && !is_filtered ? BD_JSON_WHOLE : BD_JSON_DROP;
   const bd_json **link = &node.first;
-  const auto add_child = [&](bd_text key, ondemand::value element) {
+  const auto add_child = [&](std::string_view key, ondemand::value element, bd_json_detail wanted) {
+    node.count++;
+    if (wanted == BD_JSON_DROP) {
+      bd_json dropped;
+      dropped.count = 0;
+      return read_value(element, depth + 1, wanted, dropped);
+    }
     bd_json *child;
     if (BD_NEW(arena, child, 1) != BD_OK) return simdjson::MEMALLOC;
-    child->key = key;
+    if (key.data()) SIMDJSON_TRY(keep(arena, key, child->key));
     *link = child;
     link = &child->next;
-    node.count++;
-    return read_value(arena, element, depth + 1, packs, *child);
+    return read_value(element, depth + 1, wanted, *child);
   };
   if (type == ondemand::json_type::array) {
     node.type = BD_JSON_ARRAY;
-    if (packs && depth) SIMDJSON_TRY(read_ids(arena, value.raw_json_token().data(), node));
-    if (node.ids) return simdjson::SUCCESS;
+    if (packs && depth && usual == BD_JSON_WHOLE) {
+      SIMDJSON_TRY(read_ids(arena, value.raw_json_token().data(), node));
+      if (node.ids) return simdjson::SUCCESS;
+    }
     for (auto result : value.get_array()) {
       SIMDJSON_TRY(result.error());
-      SIMDJSON_TRY(add_child({}, result.value_unsafe()));
+      SIMDJSON_TRY(add_child({}, result.value_unsafe(), usual));
     }
   } else {
     node.type = BD_JSON_OBJECT;
     for (auto result : value.get_object()) {
-      std::string_view unescaped;
-      bd_text key;
-      SIMDJSON_TRY(result.unescaped_key().get(unescaped));
-      SIMDJSON_TRY(keep(arena, unescaped, key));
-      SIMDJSON_TRY(add_child(key, result.value_unsafe().value()));
+      std::string_view key;
+      SIMDJSON_TRY(result.unescaped_key().get(key));
+      const bd_json_detail wanted = is_filtered ? filter->detail_of(filter->context, {key.data(), key.size()}) : usual;
+      SIMDJSON_TRY(add_child(key, result.value_unsafe().value(), wanted));
     }
   }
   return simdjson::SUCCESS;
 }
 
 // Inside brackets a lone scalar needs no separate path, and anything after the value shows up as an error.
-error_code read_document(bd_arena *arena, bd_text text, bool packs, bd_json &outer) {
-  thread_local ondemand::parser parser;
+error_code read_document(ondemand::parser &parser, const Reader &reader, bd_text text, bd_json &outer) {
   const size_t size = text.size + 2, capacity = size + bd_max(simdjson::SIMDJSON_PADDING, BD_JSON_SCAN_BYTES);
   char *bracketed;
-  if (BD_NEW(arena, bracketed, capacity) != BD_OK) return simdjson::MEMALLOC;
+  if (BD_NEW(reader.arena, bracketed, capacity) != BD_OK) return simdjson::MEMALLOC;
   bracketed[0] = '[';
   std::memcpy(bracketed + 1, text.data, text.size);
   bracketed[size - 1] = ']';
@@ -123,7 +141,7 @@ error_code read_document(bd_arena *arena, bd_text text, bool packs, bd_json &out
   ondemand::value value;
   SIMDJSON_TRY(parser.iterate(bracketed, size, capacity).get(document));
   SIMDJSON_TRY(document.get_value().get(value));
-  SIMDJSON_TRY(read_value(arena, value, 0, packs, outer));
+  SIMDJSON_TRY(reader.read_value(value, 0, BD_JSON_WHOLE, outer));
   const bool at_end = document.current_location().error() == simdjson::OUT_OF_BOUNDS;
   return outer.count == 0 ? simdjson::EMPTY : outer.count == 1 && at_end ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
 }
@@ -135,13 +153,31 @@ void append_number(bd_buffer *buffer, Number value) {
     buffer->size += std::to_chars(end, end + kLongest, value).ptr - end;
 }
 
-bd_status parse(bd_arena *arena, bd_text text, bool packs, const bd_json **root) {
+bool has_comment(std::string_view text) {
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); i++) {
+    if (!in_string && bd_json_opens_comment({text.data() + i, text.size() - i})) return true;
+    if (text[i] == '"') in_string = !in_string;
+    if (text[i] == '\\') i++;
+  }
+  return false;
+}
+
+bd_status parse(const Reader &reader, bd_text text, const bd_json **root) {
+  constexpr size_t kLargestKept = 16 << 20;
+  thread_local ondemand::parser parser;
   bd_json outer = {};
-  switch (read_document(arena, text, packs, outer)) {
+  const error_code error = read_document(parser, reader, text, outer);
+  if (text.size > kLargestKept) parser = ondemand::parser();  // Its index takes up to four times the text.
+  switch (error) {
     case simdjson::SUCCESS: *root = outer.first; return BD_OK;
     case simdjson::MEMALLOC: return bd_fail(BD_ERR_MEMORY, "out of memory for %zu bytes of JSON", text.size);
     case simdjson::DEPTH_ERROR: return bd_fail(BD_ERR_INPUT, "JSON is nested more than %d deep", BD_JSON_MAX_DEPTH);
     case simdjson::UTF8_ERROR: return bd_fail(BD_ERR_INPUT, "not valid UTF-8");
+    default: break;
+  }
+  if (has_comment({text.data, text.size})) return bd_fail(BD_ERR_INPUT, BD_JSON_COMMENT_ERROR);
+  switch (error) {
     case simdjson::EMPTY: return bd_fail(BD_ERR_INPUT, "not valid JSON: it is empty");
     case simdjson::UNCLOSED_STRING: return bd_fail(BD_ERR_INPUT, "not valid JSON: a string is never closed");
     case simdjson::UNESCAPED_CHARS: return bd_fail(BD_ERR_INPUT, "not valid JSON: a string holds a control character");
@@ -152,10 +188,16 @@ bd_status parse(bd_arena *arena, bd_text text, bool packs, const bd_json **root)
 
 }  // namespace
 
-bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root) { return parse(arena, text, false, root); }
+bd_status bd_json_parse(bd_arena *arena, bd_text text, const bd_json **root) {
+  return parse({arena, false, nullptr}, text, root);
+}
 
 bd_status bd_json_parse_packed(bd_arena *arena, bd_text text, const bd_json **root) {
-  return parse(arena, text, true, root);
+  return parse({arena, true, nullptr}, text, root);
+}
+
+bd_status bd_json_parse_filtered(bd_arena *arena, bd_text text, bd_json_filter filter, const bd_json **root) {
+  return parse({arena, true, &filter}, text, root);
 }
 
 void bd_json_append_integer(bd_buffer *buffer, int64_t value) { append_number(buffer, value); }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dist/world.h"
+
 static const char *const summaries[] = {
     [BD_EMBED] = "one vector for each row",
     [BD_FILL_MASK] = "the likeliest tokens at each mask",
@@ -23,6 +25,7 @@ enum {
   PLAN = 1 << BD_PLAN,
   BENCH = 1 << BD_BENCH,
   ANSWER_JOB = 1 << BD_ANSWER,
+  WINDOWS = EMBED | 1 << BD_TAG | ANSWER_JOB,
   TOKENIZE = 1 << BD_TOKENIZE,
   SCORES = 1 << BD_CLASSIFY | 1 << BD_RERANK,
   PROMPTS = EMBED | 1 << BD_RERANK,
@@ -57,7 +60,7 @@ static const option options[] = {
   {"--output-dtype", "fp32|fp16", CHOICE, EMBED, AT(output_dtype), "of vectors in .npy and Parquet (fp32)"},
   {"--overwrite", "", FLAG, JOBS | BENCH | PLAN, AT(overwrite), "replace an existing output, and finished work that no longer fits"},
 
-  {"--text-field", "NAME", TEXT, JOBS | BENCH, AT(input.text_field), "the column or key of the text"},
+  {"--text-field", "NAME", LIST, JOBS | BENCH, AT(text_fields), "the column or key of the text; several are joined by a space"},
   {"--pair-field", "NAME", TEXT, PAIRS, AT(input.pair_field), "the column or key of the document, context or second text"},
   {"--id-field", "NAME", TEXT, JOBS, AT(input.id_field), "the column or key of the id"},
   {"--keep-fields", "A,B", TEXT, JOBS, AT(input.keep_fields), "columns or keys to copy to the output"},
@@ -71,8 +74,8 @@ static const option options[] = {
   {"--prompt", "TEXT", TEXT, PROMPTS, AT(model.prompt), "put before every text"},
   {"--prompt-name", "NAME", TEXT, PROMPTS, AT(model.prompt_name), "one of the model's own prompts"},
   {"--dimensions", "N", COUNT, EMBED, AT(model.dimensions), "keep each vector's first N values"},
-  {"--window", "N", COUNT, EMBED | ANSWER_JOB, AT(model.window), "read each text or context in overlapping pieces of N tokens"},
-  {"--stride", "N", COUNT, EMBED | ANSWER_JOB, AT(model.stride), "tokens from one piece's start to the next"},
+  {"--window", "N", COUNT, WINDOWS, AT(model.window), "read each text or context in overlapping pieces of N tokens"},
+  {"--stride", "N", COUNT, WINDOWS, AT(model.stride), "tokens from one piece's start to the next"},
   {"--top-k", "N", COUNT, FILL_MASK | PLAN, AT(model.top_k), "tokens to give for each mask (5)"},
   {"--activation", "auto|softmax|sigmoid|none", CHOICE, SCORES, AT(model.activation), "what turns logits into scores (as the model says)"},
   {"--max-length", "N", COUNT, JOBS | PLAN, AT(model.max_length), "cut rows to N tokens (the model's limit)"},
@@ -165,8 +168,19 @@ static bd_status find_option(const char *word, bd_command command, const option 
   return bd_fail(BD_ERR_USAGE, "%s \"%s\": see bert_dist --help", *word == '-' ? "unknown option" : "unexpected", word);
 }
 
+/* The value that each option has been given, or NULL. */
+typedef const char *given_values[BD_COUNT(options)];
+
+static bd_status note_value(const option *o, const char *value, given_values given) {
+  const char *earlier = given[o - options];
+  given[o - options] = value;
+  if (!earlier || o->kind == LIST || strcmp(earlier, value) == 0) return BD_OK;
+  return bd_fail(BD_ERR_USAGE, "%s is given twice, as \"%s\" and as \"%s\"%s", o->name, earlier, value,
+                 strchr(o->argument, ',') ? "; give one list with commas" : "");
+}
+
 /* Takes one option and its value from `*words`, which ends with NULL. */
-static bd_status parse_option(char ***words, bd_options *out) {
+static bd_status parse_option(char ***words, given_values given, bd_options *out) {
   const char *word = *(*words)++, *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
   const option *o;
   BD_CHECK(find_option(strcmp(word, "-h") ? word : "--help", out->command, &o));
@@ -177,9 +191,11 @@ static bd_status parse_option(char ***words, bd_options *out) {
   }
   if (o->kind == ANSWER) {
     if (!value) value = **words && ***words != '-' ? *(*words)++ : "yes";
-    *(bd_answer *)field = is_one_of(value, "yes|true") ? BD_YES : BD_NO;
-    if (is_one_of(value, "yes|true|no|false")) return BD_OK;
-    return bd_fail(BD_ERR_USAGE, "%s takes yes or no, not \"%s\"", o->name, value);
+    if (!is_one_of(value, "yes|true|no|false"))
+      return bd_fail(BD_ERR_USAGE, "%s takes yes or no, not \"%s\"", o->name, value);
+    const bool yes = is_one_of(value, "yes|true");
+    *(bd_answer *)field = yes ? BD_YES : BD_NO;
+    return note_value(o, yes ? "yes" : "no", given);
   }
   /* Only free text may look like an option. */
   const bool is_text = field == &out->texts || field == &out->pairs || field == &out->model.prompt;
@@ -188,6 +204,32 @@ static bd_status parse_option(char ***words, bd_options *out) {
   BD_CHECK(store(o, value, field));
   /* A shell pattern gives several paths. */
   while (field == &out->inputs && **words && ***words != '-') BD_CHECK(store(o, *(*words)++, field));
+  return note_value(o, value, given);
+}
+
+static bd_status settle_input_options(bd_options *out) {
+  bd_input_options *input = &out->input;
+  input->needs_pair = out->command == BD_RERANK || out->command == BD_ANSWER;
+  input->takes_pair = out->command == BD_CLASSIFY;
+  input->text_field = out->text_fields.items[0];
+  input->joined_fields = out->text_fields.items + 1;
+  input->joined_count = bd_max(out->text_fields.count - 1, 0);
+  if (!out->texts.count) return BD_OK;
+  if (input->pair_field) return bd_fail(BD_ERR_USAGE, "--text takes --pair, not --pair-field");
+  if (input->text_field || input->id_field || input->keep_fields || input->format || input->encoding || input->header)
+    return bd_fail(BD_ERR_USAGE, "--text is taken as it is; fields, formats, headers and encodings need --input");
+  return BD_OK;
+}
+
+/* Launchers relay standard input, and several drop or repeat parts of it with no error: Open MPI 3.0's and 5.0's among
+ * them. Only Open MPI 4's mpirun is known to deliver it whole. */
+static bd_status check_standard_input(const bd_list *inputs) {
+  if (!bd_launched() || (getenv("OMPI_MCA_orte_launch") && strstr(bd_mpi_version(), "Open MPI v4."))) return BD_OK;
+  for (int i = 0; i < inputs->count; i++)
+    if (is_one_of(inputs->items[i], "-|/dev/stdin|/dev/fd/0|/proc/self/fd/0"))
+      return bd_fail(BD_ERR_USAGE,
+                     "this launcher may cut standard input short with no error; give --input a file, or a named pipe "
+                     "(mkfifo) on the host of rank 0");
   return BD_OK;
 }
 
@@ -196,6 +238,7 @@ bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *o
   BD_CHECK(BD_NEW(arena, out->inputs.items, argc));
   BD_CHECK(BD_NEW(arena, out->texts.items, argc));
   BD_CHECK(BD_NEW(arena, out->pairs.items, argc));
+  BD_CHECK(BD_NEW(arena, out->text_fields.items, argc));
   char **words = argv + 1;
   if (*words && **words != '-') {
     for (out->command = 0; out->command < BD_NO_COMMAND && strcmp(*words, bd_command_name(out->command)) != 0;)
@@ -204,10 +247,10 @@ bd_status bd_parse_options(bd_arena *arena, int argc, char **argv, bd_options *o
       return bd_fail(BD_ERR_USAGE, "unknown command \"%s\": see bert_dist --help", *words);
     words++;
   }
-  while (*words) BD_CHECK(parse_option(&words, out));
-  out->input.needs_pair = out->command == BD_RERANK || out->command == BD_ANSWER;
-  out->input.takes_pair = out->command == BD_CLASSIFY;
-  if (out->texts.count && out->input.pair_field) return bd_fail(BD_ERR_USAGE, "--text takes --pair, not --pair-field");
+  given_values given = {0};
+  while (*words) BD_CHECK(parse_option(&words, given, out));
+  BD_CHECK(settle_input_options(out));
+  BD_CHECK(check_standard_input(&out->inputs));
   while (out->texts.count && out->texts.count < out->pairs.count &&
          out->texts.items[0] == out->texts.items[out->texts.count - 1])
     out->texts.items[out->texts.count++] = out->texts.items[0];

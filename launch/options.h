@@ -23,6 +23,7 @@ typedef struct {
   bd_model_options model;
 
   bd_list inputs, texts, pairs; /* as many pairs as texts, or none */
+  bd_list text_fields;
   bd_input_options input;
   const char *output, *format, *output_dtype, *on_error, *shard, *stats;
   int64_t limit, part_rows, timeout;

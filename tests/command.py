@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,10 @@ PROGRAM = BUILD / "bert_dist"
 SAMPLE_DATA = ROOT.parent / "shared" / "data"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
+FREE_TEXT = {"--text", "--pair", "--prompt"}
+LISTS = {"--text", "--pair", "--input", "--text-field"}
+# How the command says what it made of an input.
+GUESS = re.compile(r"bert_dist: (the text is |.* (is|are) read as )")
 
 # Tests start more ranks than a small machine has cores, and may run as root.
 MPI_SETTINGS = {
@@ -24,10 +29,23 @@ def environment(extra=None):
     return os.environ | MPI_SETTINGS | (extra or {})
 
 
+def overridden(arguments):
+    """Tests build on shared lists of options, so a later value replaces an earlier one. The command refuses both."""
+    words, kept = [str(word) for word in arguments], []
+    while words:
+        word = words.pop(0)
+        takes_value = word in FREE_TEXT or (word.startswith("--") and words and not words[0].startswith("--"))
+        value = [words.pop(0)] if takes_value and words else []
+        if word.startswith("--") and "=" not in word and word not in LISTS:
+            kept = [option for option in kept if option[0] != word]
+        kept.append([word, *value])
+    return [word for option in kept for word in option]
+
+
 def command_line(*arguments, ranks=None, prefix=()):
     """With `ranks` None there is no launcher. `prefix` wraps each rank."""
     launcher = ["mpirun", "-np", ranks] if ranks else []
-    return [str(word) for word in (*launcher, *prefix, PROGRAM, *arguments)]
+    return [str(word) for word in (*launcher, *prefix, PROGRAM, *overridden(arguments))]
 
 
 def attempt(*arguments, ranks=None, prefix=(), env=None, timeout=300, **more):
@@ -50,6 +68,7 @@ def refusal(*arguments, code=1, **settings):
     # mpirun's event library now and then adds a warning of its own as it ends the ranks.
     lines = [line for line in result.stderr.splitlines() if not line.startswith("[warn] Epoll")]
     lines = [line for line in lines if "its pooling is taken to be" not in line]
+    lines = [line for line in lines[:-1] if not GUESS.match(line)] + lines[-1:]
     assert len(lines) == 1, result.stderr
     assert lines[0].startswith("bert_dist: ")
     return lines[0]

@@ -9,6 +9,8 @@ static inline bd_text bd_text_of(const char *string) { return (bd_text){string, 
 
 static inline bool bd_is_space(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; }
 
+static inline bool bd_same_bytes(bd_text a, bd_text b) { return a.size == b.size && !memcmp(a.data, b.data, a.size); }
+
 static inline bool bd_starts_with(bd_text text, const char *prefix) {
   return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
 }

@@ -23,8 +23,10 @@ static size_t add_quoted_cell(bd_cells *cells, bd_text row, size_t at) {
 
 bd_status bd_cells_split(bd_cells *cells, const bd_row_layout *layout, const bd_raw_row *row) {
   const bd_text line = row->bytes;
-  const bool quoted = row->quotes == BD_ROW_QUOTED;
+  const bool quoted = row->form == BD_ROW_QUOTED;
   cells->list.size = cells->unquoted.size = cells->count = 0;
+  /* The loop below adds the last. */
+  while (row->form == BD_ROW_EMPTY_CELLS && cells->count < layout->columns - 1) add_cell(cells, line);
   /* Room for the whole row, so that earlier cells never move. */
   if (quoted && !bd_buffer_reserve(&cells->unquoted, line.size)) return bd_buffer_status(&cells->unquoted);
   for (size_t start = 0, end; start <= line.size; start = end + 1) {

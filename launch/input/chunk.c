@@ -4,11 +4,11 @@
 #include <string.h>
 
 enum { SIZE_BITS = 28 };
-_Static_assert(BD_MAX_ROW_BYTES < 1 << SIZE_BITS, "a row's size and its quotes share a word");
+_Static_assert(BD_MAX_ROW_BYTES < 1 << SIZE_BITS, "a row's size and its form share a word");
 
 typedef struct __attribute__((packed)) {
   uint64_t line;
-  uint32_t quotes_and_size;
+  uint32_t form_and_size;
 } frame;
 
 static const char *take(bd_text *chunk, size_t size) {
@@ -32,9 +32,15 @@ static int32_t take_number(bd_text *chunk) {
   return le32toh(word);
 }
 
-void bd_chunk_put_path(bd_buffer *chunk, const char *path) { put_string(chunk, path); }
+void bd_chunk_put_origin(bd_buffer *chunk, bd_row_origin origin) {
+  put_string(chunk, origin.path);
+  put_number(chunk, origin.is_parquet);
+}
 
-const char *bd_chunk_take_path(bd_text *chunk) { return take_string(chunk); }
+bd_row_origin bd_chunk_take_origin(bd_text *chunk) {
+  const char *path = take_string(chunk);
+  return (bd_row_origin){path, take_number(chunk)};
+}
 
 void bd_chunk_put_layout(bd_buffer *chunk, const bd_row_layout *layout) {
   put_number(chunk, layout->syntax);
@@ -65,7 +71,7 @@ bd_status bd_chunk_take_layout(bd_arena *arena, bd_text *chunk, bd_row_layout *l
 }
 
 void bd_chunk_put_row(bd_buffer *chunk, const bd_raw_row *row) {
-  const frame head = {htole64(row->line), htole32(row->quotes << SIZE_BITS | row->bytes.size)};
+  const frame head = {htole64(row->line), htole32(row->form << SIZE_BITS | row->bytes.size)};
   char *room = bd_buffer_reserve(chunk, sizeof head + row->bytes.size);
   if (!room) return;
   memcpy(mempcpy(room, &head, sizeof head), row->bytes.data, row->bytes.size);
@@ -75,6 +81,6 @@ void bd_chunk_put_row(bd_buffer *chunk, const bd_raw_row *row) {
 bd_raw_row bd_chunk_take_row(bd_text *chunk) {
   frame head;
   memcpy(&head, take(chunk, sizeof head), sizeof head);
-  const uint32_t word = le32toh(head.quotes_and_size), size = word & ((1 << SIZE_BITS) - 1);
+  const uint32_t word = le32toh(head.form_and_size), size = word & ((1 << SIZE_BITS) - 1);
   return (bd_raw_row){{take(chunk, size), size}, le64toh(head.line), word >> SIZE_BITS};
 }

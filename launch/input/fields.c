@@ -1,11 +1,9 @@
 #include "launch/input/fields.h"
 
-#include <utf8proc.h>
-
 #include "launch/input/bytes.h"
 #include "text/unicode.h"
 
-enum { ABSENT = -1, SEVERAL = -2, LISTED_NAMES = 30 };
+enum { LISTED_NAMES = 30, LISTED_UNUSED_NAMES = 8 };
 
 const char *const bd_token_fields[] = {"input_ids", "token_type_ids", "position_ids", "attention_mask"};
 
@@ -17,26 +15,18 @@ static const char *const usual_pair_names[][2] = {
     {"question", "context"}, {"query", "document"}, {"query", "passage"}, {"query", "text"},
     {"question", "passage"}, {"text", "text_pair"}, {"text", "pair"},     {"sentence1", "sentence2"}};
 
-static const char *const output_keys[] = {"row",   "id",    "embedding",      "masks",    "input_ids", "start",
-                                          "end",   "error", "token_type_ids", "token_id", "indices",   "values",
-                                          "label", "score", "scores",         "logits",   "entities",  "answer"};
+static const char *const output_keys[] = {
+    "row",   "id",    "embedding", "masks",  "input_ids", "start",  "end",       "error",    "token_type_ids", "values",
+    "label", "score", "scores",    "logits", "entities",  "answer", "truncated", "token_id", "indices"};
 
-static bool is_separator(char byte) { return bd_is_space(byte) || byte == '_' || byte == '-'; }
-
-/* The next letter that counts, in lower case; negative at the end. */
-static int32_t take_letter(const char **at, const char *end) {
-  while (*at < end && is_separator(**at)) ++*at;
-  return *at < end ? utf8proc_tolower(bd_utf8_next(at)) : -1;
+static bool is_usual_text_name(const char *name) {
+  for (size_t i = 0; i < BD_COUNT(usual_text_names); i++)
+    if (bd_are_alike(name, usual_text_names[i])) return true;
+  return false;
 }
 
-/* "Doc ID" is like "doc_id". */
-static bool is_like(bd_text a, bd_text b) {
-  if (!bd_utf8_is_valid(a) || !bd_utf8_is_valid(b)) return false;
-  for (const char *in_a = a.data, *in_b = b.data;;) {
-    const int32_t letter = take_letter(&in_a, a.data + a.size);
-    if (letter != take_letter(&in_b, b.data + b.size)) return false;
-    if (letter < 0) return true;
-  }
+static int most_kept_names(const bd_input_options *options) {
+  return options->keep_fields ? bd_count_byte(bd_text_of(options->keep_fields), ',') + 1 : 0;
 }
 
 /* Takes the next name from a list with commas, which may be NULL. */
@@ -50,143 +40,280 @@ static bool take_name(const char **list, bd_text *name) {
   return false;
 }
 
-static bool is_usual_text_name(bd_text name) {
-  for (size_t i = 0; i < BD_COUNT(usual_text_names); i++)
-    if (is_like(name, bd_text_of(usual_text_names[i]))) return true;
-  return false;
+static void expect(bd_names *expected, const char *const *names, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (names[i]) bd_names_add(expected, bd_text_of(names[i]), 0);
 }
 
-bool bd_is_expected_name(const bd_input_options *options, bd_text name) {
-  const char *const names[] = {options->text_field, options->pair_field, options->id_field, "id",
-                               bd_token_fields[BD_INPUT_IDS]};
-  for (size_t i = 0; i < BD_COUNT(names); i++)
-    if (names[i] && is_like(name, bd_text_of(names[i]))) return true;
-  bd_text kept;
-  for (const char *list = options->keep_fields; take_name(&list, &kept);)
-    if (is_like(name, kept)) return true;
-  for (size_t i = 0; (options->needs_pair || options->takes_pair) && i < BD_COUNT(usual_pair_names); i++)
-    if (is_like(name, bd_text_of(usual_pair_names[i][0])) || is_like(name, bd_text_of(usual_pair_names[i][1])))
-      return true;
-  return is_usual_text_name(name);
+bd_status bd_expected_names(bd_arena *arena, const bd_input_options *options, bd_names *out) {
+  const char *const single[] = {options->text_field, options->pair_field, options->id_field, "id",
+                                bd_token_fields[BD_INPUT_IDS]};
+  const size_t pairs = options->needs_pair || options->takes_pair ? BD_COUNT(usual_pair_names) : 0;
+  const int fixed = BD_COUNT(single) + BD_COUNT(usual_text_names) + 2 * pairs;
+  BD_CHECK(bd_names_start(arena, BD_ALIKE_NAMES, fixed + options->joined_count + most_kept_names(options), out));
+  expect(out, single, BD_COUNT(single));
+  expect(out, usual_text_names, BD_COUNT(usual_text_names));
+  expect(out, options->joined_fields, options->joined_count);
+  for (size_t i = 0; i < pairs; i++) expect(out, usual_pair_names[i], 2);
+  const char *list = options->keep_fields;
+  for (bd_text name; take_name(&list, &name);) bd_names_add(out, name, 0);
+  bd_names_sort(out);
+  return BD_OK;
 }
 
-static int only(int found, int another) { return found == ABSENT ? another : SEVERAL; }
-
-/* The exact spelling wins. */
-static int find(bd_seen_fields seen, const char *name) {
-  int exact = ABSENT, alike = ABSENT;
-  for (int i = 0; i < seen.count; i++) {
-    if (strcmp(seen.fields[i].name, name) == 0) exact = only(exact, i);
-    if (is_like(bd_text_of(seen.fields[i].name), bd_text_of(name))) alike = only(alike, i);
-  }
-  return exact != ABSENT ? exact : alike;
-}
+static const char *printable(const char *name) { return bd_utf8_is_valid(bd_text_of(name)) ? name : "?"; }
 
 bd_status bd_list_fields(bd_seen_fields seen) {
   bool readable = true;
   for (int i = 0; i < bd_min(seen.count, LISTED_NAMES); i++) {
-    const bool valid = bd_utf8_is_valid(bd_text_of(seen.fields[i].name));
-    bd_set_error("%s%s \"%s\"", bd_error(), i ? "," : ". Its fields are", valid ? seen.fields[i].name : "?");
-    readable &= valid;
+    const char *name = seen.fields[i].name;
+    bd_set_error("%s%s \"%s\"", bd_error(), i ? "," : ". Its fields are", printable(name));
+    readable &= printable(name) == name;
   }
   if (seen.count > LISTED_NAMES) bd_set_error("%s and %d more", bd_error(), seen.count - LISTED_NAMES);
   return bd_fail(BD_ERR_INPUT, "%s%s", bd_error(), readable ? "" : "; some are not UTF-8, so give --encoding");
 }
 
-static bd_used_field use(bd_seen_fields seen, int column, const char *name_if_absent, const char *key) {
-  return (bd_used_field){column >= 0 ? seen.fields[column].name : name_if_absent, key, column};
+typedef struct {
+  bd_arena *arena;
+  const char *path;
+  const bd_input_options *options;
+  bd_seen_fields seen;
+  bd_names exact, alike; /* of the seen fields */
+  bd_row_layout *layout;
+} chooser;
+
+static bd_status index_seen(const chooser *c, bd_name_match match, bd_names *out) {
+  BD_CHECK(bd_names_start(c->arena, match, c->seen.count, out));
+  for (int i = 0; i < c->seen.count; i++) bd_names_add(out, bd_text_of(c->seen.fields[i].name), i);
+  bd_names_sort(out);
+  return BD_OK;
+}
+
+static int only(int found, int another) { return found == BD_ABSENT ? another : BD_SEVERAL; }
+
+/* The exact spelling wins. */
+static int find(const chooser *c, const char *name) {
+  const int exact = bd_names_only(&c->exact, bd_text_of(name));
+  return exact != BD_ABSENT ? exact : bd_names_only(&c->alike, bd_text_of(name));
+}
+
+static bd_used_field use(const chooser *c, int column, const char *name_if_absent, const char *key) {
+  return (bd_used_field){column >= 0 ? c->seen.fields[column].name : name_if_absent, key, column};
 }
 
 /* `option` is NULL for a field that may be absent. */
-static bd_status use_named(const char *path, bd_seen_fields seen, const char *option, const char *name, const char *key,
+static bd_status use_named(const chooser *c, const char *option, const char *name, const char *key,
                            bd_used_field *out) {
-  const int column = find(seen, name);
-  *out = use(seen, column, name, key);
-  if (column == SEVERAL)
-    bd_set_error("%s has several fields named like \"%s\"; rename one, or give %s exactly", path, name,
+  const int column = find(c, name);
+  *out = use(c, column, name, key);
+  if (column == BD_SEVERAL)
+    bd_set_error("%s has several fields named like \"%s\"; rename one, or give %s exactly", c->path, name,
                  option ? option : "--id-field");
-  else if (column == ABSENT && option && seen.count)
-    bd_set_error("%s has no field \"%s\" for %s", path, name, option);
+  else if (column == BD_ABSENT && option && c->seen.count)
+    bd_set_error("%s has no field \"%s\" for %s", c->path, name, option);
   else
     return BD_OK;
-  return bd_list_fields(seen);
+  return bd_list_fields(c->seen);
+}
+
+/* The field that has a text's usual name, or BD_ABSENT, or BD_SEVERAL. */
+static int find_usual_text(const chooser *c) {
+  int column = find(c, usual_text_names[0]);
+  if (column != BD_ABSENT) return column;
+  for (int i = 0; i < c->seen.count; i++)
+    if (i != c->layout->fields[BD_ID_FIELD].column && is_usual_text_name(c->seen.fields[i].name))
+      column = only(column, i);
+  return column;
 }
 
 /* Each rule applies only where those before it found nothing. */
-static bd_status find_text(const char *path, bd_seen_fields seen, int id, bd_row_layout *layout) {
-  int usual = ABSENT, textual = ABSENT;
-  for (int i = 0; i < seen.count; i++) {
-    if (i != id && is_usual_text_name(bd_text_of(seen.fields[i].name))) usual = only(usual, i);
-    if (i != id && seen.fields[i].holds_text) textual = only(textual, i);
-  }
-  int column = find(seen, usual_text_names[0]);
-  if (column == ABSENT) column = usual;
-  const bool tokenised = layout->syntax == BD_ROWS_JSON && find(seen, bd_token_fields[BD_INPUT_IDS]) != ABSENT;
-  const bool needs_none = column == ABSENT && (tokenised || !seen.count);
-  if (column == ABSENT && !needs_none) column = textual;
-  layout->fields[BD_TEXT_FIELD] = use(seen, column, usual_text_names[0], "");
+static bd_status find_text(const chooser *c) {
+  bd_row_layout *layout = c->layout;
+  int column = find_usual_text(c);
+  const bool tokenised = layout->syntax == BD_ROWS_JSON && find(c, bd_token_fields[BD_INPUT_IDS]) != BD_ABSENT;
+  const bool needs_none = column == BD_ABSENT && (tokenised || !c->seen.count);
+  if (column == BD_ABSENT && !needs_none)
+    for (int i = 0; i < c->seen.count; i++)
+      if (i != layout->fields[BD_ID_FIELD].column && c->seen.fields[i].holds_text) column = only(column, i);
+  layout->fields[BD_TEXT_FIELD] = use(c, column, usual_text_names[0], "");
   if (column >= 0 || needs_none) return BD_OK;
-  bd_set_error("%s: cannot tell which field is the text; give --text-field", path);
-  return bd_list_fields(seen);
+  bd_set_error("%s: cannot tell which field is the text; give --text-field", c->path);
+  return bd_list_fields(c->seen);
+}
+
+static bool fits(const chooser *c, const char *given, const char *usual) {
+  return given ? bd_are_alike(given, usual) : find(c, usual) >= 0;
 }
 
 /* Names whichever of the two texts the options leave open. */
-static bd_status name_pair(const char *path, bd_seen_fields seen, bool needed, const char **text, const char **pair) {
+static bd_status name_pair(const chooser *c, bool needed, const char **text, const char **pair) {
   if (*text && *pair) return BD_OK;
-  int found = ABSENT;
-  for (int i = 0; i < (int)BD_COUNT(usual_pair_names); i++) {
-    const char *const *names = usual_pair_names[i];
-    const bool first_fits = *text ? is_like(bd_text_of(*text), bd_text_of(names[0])) : find(seen, names[0]) >= 0;
-    const bool second_fits = *pair ? is_like(bd_text_of(*pair), bd_text_of(names[1])) : find(seen, names[1]) >= 0;
-    if (first_fits && second_fits) found = only(found, i);
-  }
+  int found = BD_ABSENT;
+  for (int i = 0; i < (int)BD_COUNT(usual_pair_names) && !c->options->joined_count; i++)
+    if (fits(c, *text, usual_pair_names[i][0]) && fits(c, *pair, usual_pair_names[i][1])) found = only(found, i);
   if (found >= 0 && !*text) *text = usual_pair_names[found][0];
   if (found >= 0 && !*pair) *pair = usual_pair_names[found][1];
-  const bool is_tokenised = find(seen, bd_token_fields[BD_INPUT_IDS]) >= 0;
-  if (*pair || !seen.count || (found == ABSENT && (is_tokenised || !needed))) return BD_OK;
-  bd_set_error("%s: cannot tell which two fields are the pair; give --text-field and --pair-field", path);
-  return bd_list_fields(seen);
+  /* Only "text_pair" is sure to be a second text. A "query" beside a "text" may be how the text was collected. */
+  if (!needed && *pair && strcmp(*pair, "text_pair") != 0 && find_usual_text(c) != BD_ABSENT) {
+    bd_set_error(
+        "%s: a row may be one text, or the pair of \"%s\" and \"%s\"; give --text-field, and for a pair also "
+        "--pair-field",
+        c->path, *text, *pair);
+    return bd_list_fields(c->seen);
+  }
+  const bool is_tokenised = find(c, bd_token_fields[BD_INPUT_IDS]) >= 0;
+  if (*pair || !c->seen.count || (found == BD_ABSENT && (is_tokenised || !needed))) return BD_OK;
+  bd_set_error("%s: cannot tell which two fields are the pair; give --text-field and --pair-field", c->path);
+  return bd_list_fields(c->seen);
 }
 
-static bd_status keep(bd_arena *arena, const char *path, bd_seen_fields seen, bd_text given, bd_row_layout *layout) {
+static bd_status choose_texts(const chooser *c) {
+  const bd_input_options *options = c->options;
+  const char *text_name = options->text_field, *pair_name = options->pair_field;
+  bd_used_field *fields = c->layout->fields;
+  fields[BD_PAIR_FIELD] = (bd_used_field){"", "", BD_ABSENT};
+  const bool needs_pair = options->needs_pair || pair_name;
+  if (needs_pair || (options->takes_pair && !text_name)) BD_CHECK(name_pair(c, needs_pair, &text_name, &pair_name));
+  if (pair_name) BD_CHECK(use_named(c, "--pair-field", pair_name, "", &fields[BD_PAIR_FIELD]));
+  BD_CHECK(text_name ? use_named(c, "--text-field", text_name, "", &fields[BD_TEXT_FIELD]) : find_text(c));
+  for (int i = 0; i < options->joined_count; i++)
+    BD_CHECK(use_named(c, "--text-field", options->joined_fields[i], "", &fields[c->layout->field_count++]));
+  return BD_OK;
+}
+
+/* Each text has a field of its own, and token ids are a whole row. */
+static bd_status check_texts(const chooser *c) {
+  const bd_used_field *fields = c->layout->fields;
+  const bool has_several = *fields[BD_PAIR_FIELD].name || c->options->joined_count;
+  for (int i = 0; has_several && i < c->layout->field_count; i++) {
+    if (*fields[i].key) continue;
+    if (strcmp(fields[i].name, bd_token_fields[BD_INPUT_IDS]) == 0)
+      return bd_fail(BD_ERR_USAGE, "%s: input_ids cannot be joined or paired with a text", c->path);
+    for (int earlier = 0; earlier < i; earlier++) {
+      if (*fields[earlier].key || strcmp(fields[earlier].name, fields[i].name) != 0) continue;
+      if (i == BD_PAIR_FIELD || earlier == BD_PAIR_FIELD)
+        return bd_fail(BD_ERR_USAGE, "%s: \"%s\" would be both texts of the pair; give --text-field", c->path,
+                       fields[i].name);
+      return bd_fail(BD_ERR_USAGE, "--text-field names \"%s\" twice", fields[i].name);
+    }
+  }
+  return BD_OK;
+}
+
+static bd_status keep(const chooser *c, bd_text given) {
   const char *name, *key;
   if (!bd_utf8_is_valid(given)) return bd_fail(BD_ERR_USAGE, "--keep-fields is not valid UTF-8");
-  BD_CHECK(bd_arena_printf(arena, &name, "%.*s", (int)given.size, given.data));
+  BD_CHECK(bd_arena_printf(c->arena, &name, "%.*s", (int)given.size, given.data));
   bool taken = false;
   for (size_t i = 0; i < BD_COUNT(output_keys); i++) taken |= strcmp(name, output_keys[i]) == 0;
-  BD_CHECK(bd_arena_printf(arena, &key, "%s%s", taken ? "source_" : "", name));
+  BD_CHECK(bd_arena_printf(c->arena, &key, "%s%s", taken ? "source_" : "", name));
 
+  bd_row_layout *layout = c->layout;
   bd_used_field field;
-  BD_CHECK(use_named(path, seen, "--keep-fields", name, key, &field));
-  for (int i = BD_ID_FIELD; i < layout->field_count; i++) {
-    const bd_used_field *earlier = &layout->fields[i];
-    const bool same_key = strcmp(earlier->key, key) == 0;
-    if (strcmp(earlier->name, field.name) == 0 && (same_key || strcmp(earlier->key, name) == 0)) return BD_OK;
-    if (same_key) return bd_fail(BD_ERR_USAGE, "--keep-fields would write two fields as \"%s\"", key);
+  BD_CHECK(use_named(c, "--keep-fields", name, key, &field));
+  const bd_used_field *id = &layout->fields[BD_ID_FIELD];
+  if (strcmp(name, id->key) != 0 || strcmp(field.name, id->name) != 0) layout->fields[layout->field_count++] = field;
+  return BD_OK;
+}
+
+/* A field that is named twice is written once. */
+static bd_status choose_kept(const chooser *c) {
+  bd_row_layout *layout = c->layout;
+  const char *list = c->options->keep_fields;
+  for (bd_text name; take_name(&list, &name);) BD_CHECK(keep(c, name));
+
+  const int count = layout->field_count - BD_FIRST_KEPT_FIELD;
+  bd_used_field *named;
+  bd_names keys;
+  BD_CHECK(BD_NEW(c->arena, named, count));
+  memcpy(named, layout->fields + BD_FIRST_KEPT_FIELD, count * sizeof *named);
+  BD_CHECK(bd_names_start(c->arena, BD_EXACT_NAMES, count, &keys));
+  for (int i = 0; i < count; i++) bd_names_add(&keys, bd_text_of(named[i].key), i);
+  bd_names_sort(&keys);
+  layout->field_count = BD_FIRST_KEPT_FIELD;
+  for (int i = 0; i < count; i++) {
+    const int first = bd_names_first(&keys, bd_text_of(named[i].key));
+    if (first == i) layout->fields[layout->field_count++] = named[i];
+    if (strcmp(named[first].name, named[i].name) != 0)
+      return bd_fail(BD_ERR_USAGE, "--keep-fields would write two fields as \"%s\"", named[i].key);
   }
-  layout->fields[layout->field_count++] = field;
   return BD_OK;
 }
 
 bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_options *options, bd_seen_fields seen,
                            bd_row_layout *layout) {
-  const char *kept = options->keep_fields;
+  chooser c = {arena, path, options, seen, .layout = layout};
+  BD_CHECK(index_seen(&c, BD_EXACT_NAMES, &c.exact));
+  BD_CHECK(index_seen(&c, BD_ALIKE_NAMES, &c.alike));
   layout->field_count = BD_FIRST_KEPT_FIELD;
-  BD_CHECK(BD_NEW(arena, layout->fields, BD_FIRST_KEPT_FIELD + (kept ? bd_count_byte(bd_text_of(kept), ',') + 1 : 0)));
-  bd_used_field *text = &layout->fields[BD_TEXT_FIELD], *id = &layout->fields[BD_ID_FIELD];
-  BD_CHECK(options->id_field ? use_named(path, seen, "--id-field", options->id_field, "id", id)
-                             : use_named(path, seen, NULL, "id", "id", id));
-  const char *text_name = options->text_field, *pair_name = options->pair_field;
-  bd_used_field *pair = &layout->fields[BD_PAIR_FIELD];
-  *pair = (bd_used_field){"", "", ABSENT};
-  const bool needs_pair = options->needs_pair || pair_name;
-  if (needs_pair || (options->takes_pair && !text_name))
-    BD_CHECK(name_pair(path, seen, needs_pair, &text_name, &pair_name));
-  if (pair_name) BD_CHECK(use_named(path, seen, "--pair-field", pair_name, "", pair));
-  BD_CHECK(text_name ? use_named(path, seen, "--text-field", text_name, "", text)
-                     : find_text(path, seen, id->column, layout));
-  if (pair_name && strcmp(text->name, pair->name) == 0)
-    return bd_fail(BD_ERR_USAGE, "%s: \"%s\" would be both texts of the pair; give --text-field", path, pair->name);
-  for (bd_text name; take_name(&kept, &name);) BD_CHECK(keep(arena, path, seen, name, layout));
+  BD_CHECK(BD_NEW(arena, layout->fields, BD_FIRST_KEPT_FIELD + most_kept_names(options) + options->joined_count));
+  bd_used_field *id = &layout->fields[BD_ID_FIELD];
+  BD_CHECK(options->id_field ? use_named(&c, "--id-field", options->id_field, "id", id)
+                             : use_named(&c, NULL, "id", "id", id));
+  BD_CHECK(choose_kept(&c));
+  BD_CHECK(choose_texts(&c));
+  return check_texts(&c);
+}
+
+static bool reads_token_ids(const bd_input_options *options, const bd_row_layout *layout) {
+  const bd_used_field *text = &layout->fields[BD_TEXT_FIELD];
+  return options->text_field ? strcmp(text->name, bd_token_fields[BD_INPUT_IDS]) == 0 : text->column < 0;
+}
+
+bd_status bd_find_used_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
+                              const bd_row_layout *layout, bool **used) {
+  BD_CHECK(BD_NEW(arena, *used, seen.count));
+  for (int i = 0; i < layout->field_count; i++)
+    if (layout->fields[i].column >= 0) (*used)[layout->fields[i].column] = true;
+  if (!reads_token_ids(options, layout)) return BD_OK;
+  for (int i = 0; i < seen.count; i++)
+    for (int token = 0; token < BD_TOKEN_FIELD_COUNT; token++)
+      (*used)[i] |= strcmp(seen.fields[i].name, bd_token_fields[token]) == 0;
   return BD_OK;
+}
+
+static void describe_used(bd_buffer *line, const char *text_name, const bd_row_layout *layout) {
+  const bd_used_field *fields = layout->fields;
+  bd_buffer_printf(line, "the text is \"%s\"", printable(text_name));
+  for (int i = BD_FIRST_KEPT_FIELD; i < layout->field_count; i++)
+    if (!*fields[i].key) bd_buffer_printf(line, " + \"%s\"", fields[i].name);
+  if (*fields[BD_PAIR_FIELD].name) bd_buffer_printf(line, ", paired with \"%s\"", fields[BD_PAIR_FIELD].name);
+  if (fields[BD_ID_FIELD].column >= 0)
+    bd_buffer_printf(line, ", and the id is \"%s\"", fields[BD_ID_FIELD].name);
+  else
+    bd_buffer_printf(line, ", with no id");
+}
+
+/* Gives their number. */
+static int describe_unused(bd_buffer *line, bd_seen_fields seen, const bool *used) {
+  int count = 0;
+  for (int i = 0; i < seen.count; i++) {
+    if (used[i]) continue;
+    if (count < LISTED_UNUSED_NAMES)
+      bd_buffer_printf(line, "%s \"%s\"", count ? "," : "; not used:", printable(seen.fields[i].name));
+    count++;
+  }
+  if (count > LISTED_UNUSED_NAMES) bd_buffer_printf(line, " and %d more", count - LISTED_UNUSED_NAMES);
+  return count;
+}
+
+/* The line names no file, so that the console shows it once for all that are alike. */
+bd_status bd_announce_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
+                             const bd_row_layout *layout) {
+  if (!seen.count) return BD_OK;
+  const bd_used_field *text = &layout->fields[BD_TEXT_FIELD], *id = &layout->fields[BD_ID_FIELD];
+  bool *used;
+  BD_CHECK(bd_find_used_fields(arena, options, seen, layout, &used));
+  bd_buffer line = {0};
+  describe_used(&line, reads_token_ids(options, layout) ? bd_token_fields[BD_INPUT_IDS] : text->name, layout);
+  const bool leaves_some = describe_unused(&line, seen, used) > 0;
+  const bool text_in_doubt = !options->text_field && (leaves_some || strcmp(text->name, usual_text_names[0]) != 0);
+  const bool pair_in_doubt =
+      !options->pair_field && (*layout->fields[BD_PAIR_FIELD].name || (options->takes_pair && leaves_some));
+  const bool id_in_doubt = !options->id_field && (id->column < 0 ? leaves_some : strcmp(id->name, id->key) != 0);
+  const bd_status status = bd_buffer_status(&line);
+  if (status == BD_OK && (text_in_doubt || pair_in_doubt || id_in_doubt)) bd_notice("%s", line.data);
+  bd_buffer_free(&line);
+  return status;
 }

@@ -3,6 +3,7 @@
 
 #include "launch/input/chunk.h"
 #include "launch/input/input.h"
+#include "launch/input/names.h"
 
 /* The members of a row that was tokenised elsewhere. */
 enum { BD_INPUT_IDS, BD_TOKEN_TYPE_IDS, BD_POSITION_IDS, BD_ATTENTION_MASK, BD_TOKEN_FIELD_COUNT };
@@ -18,8 +19,12 @@ typedef struct {
   int count;
 } bd_seen_fields;
 
-/* Whether this is a usual name of a text or an id, or one that an option gives. */
-bool bd_is_expected_name(const bd_input_options *options, bd_text name);
+/* The usual names of a text and an id, and those that the options give. */
+bd_status bd_expected_names(bd_arena *arena, const bd_input_options *options, bd_names *out);
+
+static inline bool bd_is_expected(const bd_names *expected, bd_text name) {
+  return bd_names_first(expected, name) != BD_ABSENT;
+}
 
 /* Adds the fields that exist to the last error, and fails. */
 bd_status bd_list_fields(bd_seen_fields seen);
@@ -27,3 +32,11 @@ bd_status bd_list_fields(bd_seen_fields seen);
 /* Sets the layout's fields. Where nothing was seen, the options are taken on trust. */
 bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_options *options, bd_seen_fields seen,
                            bd_row_layout *layout);
+
+/* Gives a flag for each seen field: whether rows are read from it. */
+bd_status bd_find_used_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
+                              const bd_row_layout *layout, bool **used);
+
+/* One notice of the fields that were taken unasked, and of those left behind. */
+bd_status bd_announce_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
+                             const bd_row_layout *layout);

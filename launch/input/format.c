@@ -23,6 +23,8 @@ static const struct {
                   {".csv", CSV},  {".tsv", TSV},     {".parquet", PARQUET}, {".pq", PARQUET}};
 
 static const char *const compressed_endings[] = {".gz", ".zst", ".zstd"};
+static const char *const unread_endings[] = {".bz2",     ".xz", ".lzma", ".lz4", ".snappy",
+                                             ".deflate", ".br", ".Z",    ".zip", ".7z"};
 
 bd_status bd_input_format_named(const char *name, const bd_input_format **out) {
   for (*out = formats; *out < formats + BD_COUNT(formats); ++*out)
@@ -60,6 +62,14 @@ bool bd_is_named_parquet(const bd_source *source, const bd_input_options *option
 }
 
 bool bd_has_compressed_name(const char *path) { return strip_compression(path, &(size_t){strlen(path)}); }
+
+size_t bd_unpacked_name_length(const char *path) {
+  for (size_t i = 0; i < BD_COUNT(unread_endings); i++) {
+    size_t length = strlen(path);
+    if (strip_ending(path, &length, unread_endings[i])) return strip_extensions(path, &(size_t){length}) ? length : 0;
+  }
+  return 0;
+}
 
 size_t bd_source_stem(const char *name) {
   size_t length = strlen(name);

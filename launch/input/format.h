@@ -24,3 +24,6 @@ bd_status bd_input_format_named(const char *name, const bd_input_format **out);
 const bd_input_format *bd_input_format_of(const char *path);
 
 bool bd_has_compressed_name(const char *path);
+
+/* For a name like "a.jsonl.bz2", of data in a compression that is not read: the length of "a.jsonl". Otherwise 0. */
+size_t bd_unpacked_name_length(const char *path);

@@ -15,7 +15,10 @@ typedef struct {
   const char *id_field;    /* --id-field */
   const char *keep_fields; /* --keep-fields, with commas between them */
   bool needs_pair;         /* rows have a second text even without --pair-field */
-  bool takes_pair;         /* they have one if the fields have a pair's usual names */
+  bool takes_pair;         /* they have one if the fields can only be read as a pair */
+  /* Each --text-field after the first. */
+  const char *const *joined_fields;
+  int joined_count;
 } bd_input_options;
 
 typedef struct {
@@ -26,7 +29,8 @@ typedef struct {
 } bd_source;
 
 /* Files stay in the order given. A folder stands for the data files below it, in byte order of their names, without
- * hidden files, what jobs write beside their results, and the folder `excluded` (the output, or NULL). */
+ * names that start with "." or "_", files that are listed already, what jobs write beside their results, and the folder
+ * `excluded` (the output, or NULL). */
 bd_status bd_list_sources(bd_arena *arena, const char *const *paths, int path_count, const char *excluded,
                           bd_source **sources, int *count);
 
@@ -52,7 +56,7 @@ void bd_reader_close(bd_reader *reader);
 
 /* Appends a chunk of consecutive rows from one source, and gives their number, which is 0 only at the end.
  * The chunk ends at `max_rows`, or with the row that brings it to `max_bytes`. Where it ends depends on nothing else,
- * such as how reads happen to return. */
+ * such as how reads happen to return. Fails if a file is no longer as it was listed. */
 bd_status bd_reader_next(bd_reader *reader, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk, int64_t *rows);
 
 /* Of all rows given so far and of whatever decides how they parse, such as a header. It is the same however the rows

@@ -3,11 +3,50 @@
 #include <math.h>
 #include <utf8proc.h>
 
-#include "base/json.h"
 #include "launch/input/bytes.h"
-#include "launch/input/fields.h"
 #include "launch/input/parse.h"
 #include "text/unicode.h"
+
+static const char *name_at(const bd_row_parser *parser, int place) {
+  const int fields = parser->layout.field_count;
+  return place < fields ? parser->layout.fields[place].name : bd_token_fields[place - fields];
+}
+
+static int place_count(const bd_row_parser *parser) { return parser->layout.field_count + BD_TOKEN_FIELD_COUNT; }
+
+bd_status bd_prepare_json_rows(bd_row_parser *parser) {
+  const int count = place_count(parser);
+  BD_CHECK(bd_names_start(parser->arena, BD_EXACT_NAMES, count, &parser->wanted));
+  BD_CHECK(BD_NEW(parser->arena, parser->first_places, count));
+  BD_CHECK(BD_NEW(parser->arena, parser->members, count));
+  for (int i = 0; i < count; i++) bd_names_add(&parser->wanted, bd_text_of(name_at(parser, i)), i);
+  bd_names_sort(&parser->wanted);
+  for (int i = 0; i < count; i++)
+    parser->first_places[i] = bd_names_first(&parser->wanted, bd_text_of(name_at(parser, i)));
+  return BD_OK;
+}
+
+static bd_json_detail whole_if_wanted(void *wanted, bd_text key) {
+  return bd_names_first(wanted, key) == BD_ABSENT ? BD_JSON_DROP : BD_JSON_WHOLE;
+}
+
+/* Of two members with the same key the last counts, as in Python. */
+static bd_status parse_members(bd_row_parser *parser, bd_text bytes, const bd_json **root) {
+  for (int i = 0; i < place_count(parser); i++) parser->members[i] = NULL;
+  BD_CHECK(bd_json_parse_filtered(&parser->scratch, bytes, (bd_json_filter){whole_if_wanted, &parser->wanted}, root));
+  BD_JSON_EACH (member, *root) parser->members[bd_names_first(&parser->wanted, member->key)] = member;
+  return BD_OK;
+}
+
+static const bd_json *member_at(const bd_row_parser *parser, int place) {
+  return parser->members[parser->first_places[place]];
+}
+
+static const bd_json *token_member(const bd_row_parser *parser, int which) {
+  return member_at(parser, parser->layout.field_count + which);
+}
+
+static bool is_missing(const bd_json *value) { return !value || value->type == BD_JSON_NULL; }
 
 /* NaN or Infinity, which are not JSON. 1e999 is, though no double holds it. */
 static bool is_python_constant(const bd_json *value) {
@@ -36,10 +75,11 @@ static bool append_value(bd_buffer *out, const bd_json *value) {
   return !value || value->type != BD_JSON_BROKEN_STRING;
 }
 
-static bd_status read_fields(bd_row_parser *parser, const bd_json *object) {
+static bd_status read_fields(bd_row_parser *parser) {
   for (int i = BD_ID_FIELD; i < parser->layout.field_count; i++) {
     const bd_used_field *field = &parser->layout.fields[i];
-    const bd_json *value = bd_json_member(object, field->name);
+    const bd_json *value = member_at(parser, i);
+    if (!*field->key) continue;
     if (!value && i == BD_ID_FIELD) {
       if (parser->options->id_field) return bd_fail(BD_ERR_INPUT, "the row has no field \"%s\"", field->name);
       continue;
@@ -54,11 +94,10 @@ static bd_status read_fields(bd_row_parser *parser, const bd_json *object) {
 }
 
 /* `*out` stays NULL if the list is absent or null. */
-static bd_status read_token_list(bd_row_parser *parser, const bd_json *object, int which, size_t count,
-                                 const int32_t **out) {
+static bd_status read_token_list(bd_row_parser *parser, int which, size_t count, const int32_t **out) {
   const char *name = bd_token_fields[which];
-  const bd_json *list = bd_json_member(object, name);
-  if (!list || list->type == BD_JSON_NULL) return BD_OK;
+  const bd_json *list = token_member(parser, which);
+  if (is_missing(list)) return BD_OK;
   if (list->type != BD_JSON_ARRAY)
     return bd_fail(BD_ERR_INPUT, "\"%s\" is %s, not an array", name, bd_json_type_name(list->type));
   if (list->count != count)
@@ -76,12 +115,12 @@ static bd_status read_token_list(bd_row_parser *parser, const bd_json *object, i
   return BD_OK;
 }
 
-static bd_status read_tokens(bd_row_parser *parser, const bd_json *object, size_t count, bd_row *row) {
+static bd_status read_tokens(bd_row_parser *parser, size_t count, bd_row *row) {
   const int32_t *mask = NULL;
-  BD_CHECK(read_token_list(parser, object, BD_INPUT_IDS, count, &row->ids));
-  BD_CHECK(read_token_list(parser, object, BD_TOKEN_TYPE_IDS, count, &row->types));
-  BD_CHECK(read_token_list(parser, object, BD_POSITION_IDS, count, &row->positions));
-  BD_CHECK(read_token_list(parser, object, BD_ATTENTION_MASK, count, &mask));
+  BD_CHECK(read_token_list(parser, BD_INPUT_IDS, count, &row->ids));
+  BD_CHECK(read_token_list(parser, BD_TOKEN_TYPE_IDS, count, &row->types));
+  BD_CHECK(read_token_list(parser, BD_POSITION_IDS, count, &row->positions));
+  BD_CHECK(read_token_list(parser, BD_ATTENTION_MASK, count, &mask));
   while (mask && count && !mask[count - 1]) count--;
   for (size_t i = 0; mask && i < count; i++)
     if (mask[i] != 1) return bd_fail(BD_ERR_INPUT, "\"attention_mask\" may only mark padding at the end of the row");
@@ -89,27 +128,41 @@ static bd_status read_tokens(bd_row_parser *parser, const bd_json *object, size_
   return count ? BD_OK : bd_fail(BD_ERR_INPUT, "\"input_ids\" has no tokens");
 }
 
-static bd_status read_text(bd_row_parser *parser, const bd_json *object, int field, bd_text *out) {
-  const char *name = parser->layout.fields[field].name;
-  const bd_json *text = bd_json_member(object, name);
-  if (field == BD_PAIR_FIELD && !*name) return BD_OK;
+static bd_status check_text(const bd_row_parser *parser, int place) {
+  const char *name = name_at(parser, place);
+  const bd_json *text = member_at(parser, place);
   if (!text) return bd_fail(BD_ERR_INPUT, "the row has no field \"%s\"", name);
-  if (text->type == BD_JSON_STRING) return bd_retain(parser, text->string, out);
+  if (text->type == BD_JSON_STRING) return BD_OK;
   return bd_fail(BD_ERR_INPUT, "\"%s\" is %s%s", name, bd_json_type_name(text->type),
                  text->type == BD_JSON_BROKEN_STRING ? "" : ", not a string");
 }
 
-static bd_status read_object(bd_row_parser *parser, const bd_json *object, bd_row *row) {
-  BD_CHECK(read_fields(parser, object));
-  const char *name = parser->layout.fields[BD_TEXT_FIELD].name, *ids_name = bd_token_fields[BD_INPUT_IDS];
-  const bd_json *text = bd_json_member(object, name);
-  const bool lacks_text = !text || text->type == BD_JSON_NULL;
-  if (parser->options->text_field ? strcmp(name, ids_name) == 0 : lacks_text) {
-    const bd_json *ids = bd_json_member(object, ids_name);
-    if (ids) return read_tokens(parser, object, ids->count, row);
+static bd_status read_text(bd_row_parser *parser, int place, bd_text *out) {
+  if (place == BD_PAIR_FIELD && !*name_at(parser, place)) return BD_OK;
+  BD_CHECK(check_text(parser, place));
+  return bd_retain(parser, member_at(parser, place)->string, out);
+}
+
+/* A row may lack some of the fields, as a document may lack a title. */
+static bd_status read_joined_text(bd_row_parser *parser, bd_text *out) {
+  bool has_any = false;
+  for (int i = 0; i < parser->layout.field_count; i++) {
+    if (*parser->layout.fields[i].key || i == BD_PAIR_FIELD || is_missing(member_at(parser, i))) continue;
+    BD_CHECK(check_text(parser, i));
+    bd_join_text(parser, member_at(parser, i)->string);
+    has_any = true;
   }
-  BD_CHECK(read_text(parser, object, BD_TEXT_FIELD, &row->text));
-  return read_text(parser, object, BD_PAIR_FIELD, &row->pair);
+  return has_any ? bd_retain_joined(parser, out) : bd_fail(BD_ERR_INPUT, "every --text-field is missing or null");
+}
+
+static bd_status read_object(bd_row_parser *parser, bd_row *row) {
+  BD_CHECK(read_fields(parser));
+  const bd_json *text = member_at(parser, BD_TEXT_FIELD), *ids = token_member(parser, BD_INPUT_IDS);
+  if (ids && (parser->options->text_field ? text == ids : is_missing(text)))
+    return read_tokens(parser, ids->count, row);
+  BD_CHECK(parser->options->joined_count ? read_joined_text(parser, &row->text)
+                                         : read_text(parser, BD_TEXT_FIELD, &row->text));
+  return read_text(parser, BD_PAIR_FIELD, &row->pair);
 }
 
 /* A byte that is not UTF-8 hides the whole row from the parser. As an unknown escape it spoils only its own string,
@@ -126,21 +179,33 @@ static bd_status salvage_fields(bd_row_parser *parser, bd_text bytes) {
     at += bd_max(length, 1);
   }
   const bd_json *root;
-  BD_CHECK(bd_json_parse(&parser->scratch, (bd_text){marked, size}, &root));
-  return root->type == BD_JSON_OBJECT ? read_fields(parser, root) : BD_OK;
+  BD_CHECK(parse_members(parser, (bd_text){marked, size}, &root));
+  return root->type == BD_JSON_OBJECT ? read_fields(parser) : BD_OK;
+}
+
+/* After salvage_fields. No --encoding applies to Parquet, whose strings are UTF-8. */
+static bd_status refuse_binary_column(const bd_row_parser *parser) {
+  const char *name = "";
+  bd_buffer unused = {0};
+  for (int i = 0; i < place_count(parser) && !*name; i++)
+    if (!append_value(&unused, member_at(parser, i))) name = name_at(parser, i);
+  bd_buffer_free(&unused);
+  return bd_fail(BD_ERR_INPUT, "the column \"%s\" holds binary data, and only UTF-8 text can be read or kept", name);
 }
 
 bd_status bd_parse_json_row(bd_row_parser *parser, bd_text bytes, bd_row *row) {
   const bd_json *root;
-  const bd_status status = bd_json_parse_packed(&parser->scratch, bytes, &root);
-  if (status == BD_ERR_INPUT && !bd_utf8_is_valid(bytes))
-    return salvage_fields(parser, bytes) == BD_ERR_MEMORY ? BD_ERR_MEMORY : bd_check_encoding(parser, bytes);
+  const bd_status status = parse_members(parser, bytes, &root);
+  if (status == BD_ERR_INPUT && !bd_utf8_is_valid(bytes)) {
+    if (salvage_fields(parser, bytes) == BD_ERR_MEMORY) return BD_ERR_MEMORY;
+    return parser->origin.is_parquet ? refuse_binary_column(parser) : bd_check_encoding(parser, bytes);
+  }
   BD_CHECK(status);
-  if (root->type == BD_JSON_OBJECT) return read_object(parser, root, row);
+  if (root->type == BD_JSON_OBJECT) return read_object(parser, row);
   if (root->type != BD_JSON_STRING)
     return bd_fail(BD_ERR_INPUT, "the row is %s%s", bd_json_type_name(root->type),
                    root->type == BD_JSON_BROKEN_STRING ? "" : ", not an object or a string");
-  BD_CHECK(read_fields(parser, root));
-  BD_CHECK(read_text(parser, root, BD_PAIR_FIELD, &row->pair));
+  BD_CHECK(read_fields(parser));
+  BD_CHECK(read_text(parser, BD_PAIR_FIELD, &row->pair));
   return bd_retain(parser, root->string, &row->text);
 }

@@ -5,9 +5,9 @@
 
 #include "base/json.h"
 #include "launch/input/bytes.h"
-#include "launch/input/fields.h"
 #include "launch/input/start.h"
 #include "launch/input/table_shape.h"
+#include "launch/input/watch.h"
 
 struct bd_reader {
   const bd_source *sources;
@@ -16,13 +16,13 @@ struct bd_reader {
   const bd_input_options *options;
   XXH3_state_t *hash;
   int64_t finished_bytes, position;
-  uint64_t announced_name;
 
   /* Of the source in hand. */
   const bd_source *source;
   bool has_given_rows;
   bd_buffer literal_pair;
   bd_arena arena;
+  bd_watch watch;
   bd_input_stream stream;
   bd_scanner scanner;
 };
@@ -86,7 +86,7 @@ static bd_status next_row(bd_reader *reader, bd_raw_row *row) {
 /* Only the rows' own bytes and a line break for each count toward `max_bytes`, so a path never moves a cut. */
 static bd_status cut_chunk(bd_reader *reader, const char *path, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk,
                            int64_t *rows) {
-  bd_chunk_put_path(chunk, path);
+  bd_chunk_put_origin(chunk, (bd_row_origin){path, reader->stream.parquet});
   const size_t layout_start = chunk->size;
   bd_chunk_put_layout(chunk, &reader->scanner.layout);
   const size_t hash_start = reader->has_given_rows ? chunk->size : layout_start;
@@ -105,29 +105,23 @@ static bd_status cut_chunk(bd_reader *reader, const char *path, int64_t max_byte
   return BD_OK;
 }
 
-/* A text field that was chosen only for lack of others may be the wrong one. A run of like files says so once. */
-static void announce_guess(bd_reader *reader) {
-  const bd_row_layout *layout = &reader->scanner.layout;
-  if (!layout->field_count) return;
-  const bd_text name = bd_text_of(layout->fields[BD_TEXT_FIELD].name);
-  const uint64_t hash = XXH3_64bits(name.data, name.size);
-  if (hash == reader->announced_name || bd_is_expected_name(reader->options, name)) return;
-  reader->announced_name = hash;
-  bd_notice("the text is taken from \"%s\", the only field that can hold it; --text-field names another", name.data);
+static bd_status start_source(bd_reader *reader) {
+  reader->source = &reader->sources[reader->next++];
+  reader->has_given_rows = false;
+  bd_arena_reset(&reader->arena);
+  BD_CHECK(bd_watch_start(&reader->watch, reader->source));
+  return bd_start_source(&reader->arena, reader->source, reader->options, &reader->stream, &reader->scanner);
 }
 
 static bd_status next_chunk(bd_reader *reader, int64_t max_bytes, int64_t max_rows, bd_buffer *chunk, int64_t *rows) {
   if (reader->texts) return cut_chunk(reader, "--text", max_bytes, max_rows, chunk, rows);
   const size_t before = chunk->size;
   while (reader->source || reader->next < reader->count) {
-    if (!reader->source) {
-      reader->source = &reader->sources[reader->next++];
-      reader->has_given_rows = false;
-      bd_arena_reset(&reader->arena);
-      BD_CHECK(bd_start_source(&reader->arena, reader->source, reader->options, &reader->stream, &reader->scanner));
-      announce_guess(reader);
-    }
-    BD_CHECK(cut_chunk(reader, reader->stream.path, max_bytes, max_rows, chunk, rows));
+    bd_status status = reader->source ? BD_OK : start_source(reader);
+    if (status == BD_OK) status = cut_chunk(reader, reader->stream.path, max_bytes, max_rows, chunk, rows);
+    /* A change to the file is the cause of whatever else went wrong. */
+    BD_CHECK(bd_watch_check(&reader->watch, status != BD_OK || reader->stream.ended || *rows == 0));
+    BD_CHECK(status);
     const int64_t stored = bd_input_stream_stored(&reader->stream, reader->scanner.offset, reader->source->bytes);
     reader->position = bd_max(reader->position, reader->finished_bytes + stored);
     if (*rows) break;

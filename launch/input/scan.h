@@ -22,6 +22,12 @@ typedef struct {
   bd_scan_state state;
   int64_t offset, line;
   int64_t preview_from, preview_until; /* both 0 unless it is a preview */
+
+  /* In a table's body, a line of nothing but delimiters is a row if any other follows it. */
+  bool in_body;
+  int64_t empty_rows, empty_row_line; /* stepped over, and still to be given */
+  bd_text header;                     /* if the table has one */
+  bool told_of_quotes, told_of_blank_lines;
 } bd_scanner;
 
 /* At the end, `row->bytes.data` is NULL. The bytes last until the stream is next read. */
@@ -36,5 +42,5 @@ bd_status bd_scan_to_row(bd_scanner *scanner);
 enum { BD_PREVIEW_BYTES = 256 << 10 };
 
 /* A copy that looks ahead and leaves `scanner` where it is. All that it sees is held, so it gives only the rows that
- * start within `bytes`. */
+ * start within `bytes`, and none that is empty. */
 bd_scanner bd_scan_preview(const bd_scanner *scanner, int64_t bytes);

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "launch/input/bytes.h"
+#include "launch/input/newline.h"
 #include "launch/input/table_shape.h"
 
 enum { HEAD_BYTES = 4 << 10, LONGEST_HEAD_BYTES = BD_PREVIEW_BYTES, HEAD_LINES = 20 };
@@ -27,19 +28,7 @@ static bool is_parquet(bd_text head) { return bd_starts_with(head, "PAR1\x15") |
 
 /* A stray NUL is allowed in a file that is known to be text. */
 static bd_status refuse_binary(const char *path, bd_text head, bool format_is_known) {
-  static const struct {
-    const char *magic, *name;
-  } binaries[] = {{"PK\3\4", "a zip file, such as .xlsx"},
-                  {"\xd0\xcf\x11\xe0", "an .xls or .doc file"},
-                  {"%PDF-1.", "a PDF file"},
-                  {"\x93NUMPY", "a NumPy file"},
-                  {"ARROW1", "an Arrow file"},
-                  {"\xfd\x37zXZ", "compressed with xz"},
-                  {"BZh91AY&SY", "compressed with bzip2"},
-                  {"PAR1\x15", "Parquet"}};
-  for (size_t i = 0; i < BD_COUNT(binaries); i++)
-    if (bd_starts_with(head, binaries[i].magic))
-      return bd_fail(BD_ERR_INPUT, "%s is %s, not text, JSON or a table", path, binaries[i].name);
+  if (is_parquet(head)) return bd_fail(BD_ERR_INPUT, "%s is Parquet, not text, JSON or a table", path);
   size_t controls = 0;
   for (size_t i = 0; i < head.size; i++) controls += (uint8_t)head.data[i] < ' ' && !bd_is_space(head.data[i]);
   const bool has_nul = bd_find_byte(head, 0, '\0') < head.size;
@@ -48,15 +37,6 @@ static bd_status refuse_binary(const char *path, bd_text head, bool format_is_kn
                  "%s looks like a binary file: it has NUL bytes. If it is UTF-16 without a byte-order mark, give "
                  "--encoding UTF-16LE or UTF-16BE%s",
                  path, format_is_known ? "" : "; if it is text, --input-format text");
-}
-
-/* Old Mac programs end lines with CR. In a table they still put LF inside cells. */
-static char find_newline(bd_text head, bool is_table) {
-  int lone_returns = 0;
-  for (size_t at = 0; (at = bd_find_byte(head, at, '\r')) + 1 < head.size; at++)
-    lone_returns += head.data[at + 1] != '\n' && head.data[at + 1] != '\r';
-  const bool return_comes_first = bd_find_byte(head, 0, '\r') + 2 < bd_find_byte(head, 0, '\n');
-  return lone_returns && (is_table ? return_comes_first : !memchr(head.data, '\n', head.size)) ? '\r' : '\n';
 }
 
 static bool is_json(bd_text text) {
@@ -74,14 +54,14 @@ static bool opens_like_json(bd_text text, char newline) {
   return bd_trim(first_line(text, newline)).size == 1 || is_json(first_line(text, newline));
 }
 
-/* JSON lines whose first row is broken, or whose rows are all strings. */
+/* JSON lines whose first row is broken, or whose rows are all strings. Those may also be a table's one column. */
 static bool may_be_json_lines(bd_text text, char newline) {
   bool all_strings = text.size > 0;
   for (int i = 0; i < HEAD_LINES && text.size; i++, text = after_first_line(text, newline)) {
     const bd_text line = bd_trim(first_line(text, newline));
     if (bd_starts_with(line, "{\"") && is_json(line)) return true;
     const bool may_be_cut = i > 0 && line.size == text.size;
-    all_strings &= bd_starts_with(line, "\"") && (may_be_cut || is_json(line));
+    all_strings &= bd_starts_with(line, "\"") && (may_be_cut || line.data[line.size - 1] == '"');
   }
   return all_strings;
 }
@@ -106,38 +86,44 @@ static bd_status ask(const bd_scanner *scanner, const char *look, const char *fo
 }
 
 /* A .txt file is never taken as anything else, but it is queried where the evidence is strong. */
-static bd_status choose_format(const bd_input_options *options, const bd_scanner *scanner, bd_text text,
-                               const bd_input_format **format) {
+static bd_status choose_format(bd_arena *arena, const bd_input_options *options, const bd_scanner *scanner,
+                               bd_text text, const bd_input_format **format) {
   const bool named_text = *format != NULL;
   if (opens_like_json(text, scanner->newline))
     return named_text ? ask(scanner, "JSON", "json") : bd_input_format_named("json", format);
-  if (!named_text && may_be_json_lines(text, scanner->newline)) return ask(scanner, "JSON lines", "jsonl");
+  if (!named_text && may_be_json_lines(text, scanner->newline))
+    return ask(scanner, "JSON lines or quoted cells", "jsonl or csv");
 
   const bd_input_format *table;
   bd_table_shape shape;
   BD_CHECK(bd_input_format_named("csv", &table));
-  BD_CHECK(bd_find_table_shape(options, scanner, table->delimiters, &shape));
+  BD_CHECK(bd_find_table_shape(arena, options, scanner, table->delimiters, &shape));
   const bool regular = shape.columns > 1 && shape.rows > 1 && shape.fitting == shape.rows && !shape.padded;
   const bool has_header = shape.header_line && shape.columns > 1 && 2 * shape.fitting > shape.rows && shape.rows > 1;
   const bool names_its_field = shape.header_line && options->text_field;
   if (!named_text && (options->header || names_its_field || (has_header && !shape.padded))) {
+    bd_notice("input with no known extension is read as a table");
     *format = table;
     return BD_OK;
   }
-  if (has_header || names_its_field || (regular && !named_text) || options->header)
+  const bool opens_with_names = shape.header_line && !shape.rows_above && !shape.padded && shape.rows > 1;
+  if (has_header || opens_with_names || names_its_field || (regular && !named_text) || options->header)
     return ask(scanner, "a table", shape.delimiter == '\t' ? "tsv" : "csv");
+  if (!named_text && text.size) bd_notice("input with no known extension is read as plain text, a row for each line");
   return bd_input_format_named("text", format);
 }
 
-bd_status bd_sniff(const bd_input_options *options, bd_scanner *scanner, const bd_input_format **format) {
+bd_status bd_sniff(bd_arena *arena, const bd_input_options *options, bd_scanner *scanner,
+                   const bd_input_format **format) {
   bd_text head;
   BD_CHECK(read_head(scanner, &head));
   if (!*format && is_parquet(head)) return bd_input_format_named("parquet", format);
   BD_CHECK(refuse_binary(scanner->stream->path, head, *format != NULL));
-  scanner->newline = find_newline(head, *format && (*format)->kind == BD_INPUT_TABLE);
+  BD_CHECK(bd_find_newline(scanner, *format, options->format));
+  BD_CHECK(read_head(scanner, &head)); /* The window may have moved. */
   if (!*format && head.size == LONGEST_HEAD_BYTES && !bd_trim(head).size)
     return bd_fail(BD_ERR_INPUT, "%s starts with only blanks; give --input-format", scanner->stream->path);
   if (!*format || ((*format)->kind == BD_INPUT_TEXT && !options->format))
-    BD_CHECK(choose_format(options, scanner, bd_trim(head), format));
+    BD_CHECK(choose_format(arena, options, scanner, bd_trim(head), format));
   return (*format)->kind == BD_INPUT_JSON ? find_json_state(scanner) : BD_OK;
 }

@@ -1,12 +1,15 @@
 #include "launch/input/stream.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+#include <zstd_errors.h>
 
 #include "launch/input/format.h"
+#include "launch/input/signatures.h"
 
 enum { READ_BYTES = 128 << 10, MAGIC_BYTES = 4, GZIP_WRAPPER = 16 };
 
@@ -29,7 +32,13 @@ static bd_status damaged(const bd_input_stream *stream, const char *reason) {
 
 static bd_status decompress_gzip(bd_input_stream *stream, ZSTD_outBuffer *out) {
   z_stream *gzip = &stream->gzip;
-  if (!stream->within_member) inflateReset(gzip);
+  ZSTD_inBuffer *unread = &stream->unread;
+  if (!stream->within_member) {
+    /* Writers that fill whole blocks pad a member with zeros. */
+    while (unread->pos < unread->size && !((const char *)unread->src)[unread->pos]) unread->pos++;
+    if (unread->pos == unread->size) return BD_OK;
+    inflateReset(gzip);
+  }
   gzip->next_in = (Bytef *)stream->unread.src + stream->unread.pos;
   gzip->avail_in = stream->unread.size - stream->unread.pos;
   gzip->next_out = out->dst;
@@ -44,6 +53,8 @@ static bd_status decompress_gzip(bd_input_stream *stream, ZSTD_outBuffer *out) {
 static bd_status decompress_zstd(bd_input_stream *stream, ZSTD_outBuffer *out) {
   const size_t code = ZSTD_decompressStream(stream->zstd, out, &stream->unread);
   stream->within_member = code != 0;
+  if (ZSTD_getErrorCode(code) == ZSTD_error_memory_allocation)
+    return bd_fail(BD_ERR_MEMORY, "out of memory for the window with which %s was compressed", stream->path);
   return ZSTD_isError(code) ? damaged(stream, ZSTD_getErrorName(code)) : BD_OK;
 }
 
@@ -126,18 +137,33 @@ static bool window_starts_with(const bd_input_stream *stream, const char *bytes,
   return stream->window.size >= size && memcmp(stream->window.data, bytes, size) == 0;
 }
 
+/* It may open with a frame that holds no content, as pzstd's files do. */
+static bool is_zstd(const bd_buffer *head) {
+  if (head->size < MAGIC_BYTES) return false;
+  uint32_t magic;
+  memcpy(&magic, head->data, sizeof magic);
+  magic = le32toh(magic);
+  return magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
+/* Its default refuses the windows of `zstd --long`. */
+static bool open_zstd(bd_input_stream *stream) {
+  stream->zstd = ZSTD_createDStream();
+  const int largest = ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound;
+  return stream->zstd && !ZSTD_isError(ZSTD_DCtx_setParameter(stream->zstd, ZSTD_d_windowLogMax, largest));
+}
+
 static bd_status start_decompressing(bd_input_stream *stream) {
   BD_CHECK(fill(stream, pull_stored, MAGIC_BYTES));
   if (stream->window.size < MAGIC_BYTES && bd_has_compressed_name(stream->path))
     return damaged(stream, "it ends early");
   const bool gzip = window_starts_with(stream, "\x1f\x8b", 2);
-  const bool zstd = window_starts_with(stream, "\x28\xb5\x2f\xfd", 4) || window_starts_with(stream, "P*M\x18", 4);
+  const bool zstd = is_zstd(&stream->window);
   if (!gzip && !zstd) return BD_OK;
 
   hand_window_to(stream, &stream->compressed);
   stream->unread = (ZSTD_inBuffer){stream->compressed.data, stream->compressed.size, 0};
-  if (zstd) stream->zstd = ZSTD_createDStream();
-  const bool ready = zstd ? stream->zstd != NULL : inflateInit2(&stream->gzip, GZIP_WRAPPER + MAX_WBITS) == Z_OK;
+  const bool ready = zstd ? open_zstd(stream) : inflateInit2(&stream->gzip, GZIP_WRAPPER + MAX_WBITS) == Z_OK;
   return ready ? BD_OK : bd_fail(BD_ERR_MEMORY, "out of memory for decompressing %s", stream->path);
 }
 
@@ -171,7 +197,6 @@ static bd_status start_converting(bd_input_stream *stream, const char *encoding)
                {"\0\0\xfe\xff", "UTF-32BE", 4},
                {"\xff\xfe", "UTF-16LE", 2},
                {"\xfe\xff", "UTF-16BE", 2}};
-  BD_CHECK(fill(stream, pull_decompressed, MAGIC_BYTES));
   for (size_t i = 0; i < BD_COUNT(marks); i++) {
     if (!window_starts_with(stream, marks[i].bytes, marks[i].size)) continue;
     drop_front(&stream->window, marks[i].size);
@@ -194,6 +219,8 @@ bd_status bd_input_stream_open(bd_input_stream *stream, const char *path, const 
   if (stream->descriptor < 0) return bd_fail(BD_ERR_IO, "cannot read %s: %s", path, strerror(errno));
   stream->owns_descriptor = !is_stdin;
   BD_CHECK(start_decompressing(stream));
+  BD_CHECK(fill(stream, pull_decompressed, BD_SIGNATURE_BYTES));
+  BD_CHECK(bd_refuse_by_signature(stream->path, (bd_text){stream->window.data, stream->window.size}));
   return start_converting(stream, encoding);
 }
 

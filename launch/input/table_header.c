@@ -1,5 +1,6 @@
 #include "launch/input/table_header.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "launch/input/bytes.h"
@@ -41,6 +42,9 @@ static bd_status name_columns(bd_arena *arena, bd_scanner *scanner, bool has_hea
     BD_CHECK(bd_scan_row(scanner, &row));
     BD_CHECK(bd_cells_split(cells, layout, &row));
     layout->columns = cells->count;
+    char *copy;
+    BD_CHECK(BD_NEW(arena, copy, row.bytes.size));
+    if (row.bytes.data) scanner->header = (bd_text){memcpy(copy, row.bytes.data, row.bytes.size), row.bytes.size};
   }
   if (layout->columns > BD_MAX_COLUMNS)
     return bd_fail(BD_ERR_INPUT, "%s has %d columns; the limit is %d", scanner->stream->path, layout->columns,
@@ -55,7 +59,21 @@ static bd_status name_columns(bd_arena *arena, bd_scanner *scanner, bool has_hea
   return BD_OK;
 }
 
-static bd_status find_textual_columns(const bd_scanner *scanner, bd_cells *cells, bd_seen_fields seen) {
+typedef struct {
+  int64_t bytes;
+  bool has_prose;
+  bool has_own_name; /* in a cell, and not in a copy of the header */
+} column_sample;
+
+/* Unlike a label or a key. Some scripts have no spaces. */
+static bool may_be_prose(bd_text cell) {
+  for (size_t i = 0; i < cell.size; i++)
+    if (cell.data[i] == ' ' || !isascii(cell.data[i])) return true;
+  return false;
+}
+
+static bd_status sample_columns(const bd_scanner *scanner, bd_cells *cells, bd_seen_fields seen,
+                                column_sample *columns) {
   bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
   if (seen.count == 1) seen.fields[0].holds_text = true;
   for (int rows = 0; rows < BD_TABLE_SAMPLE_ROWS; rows++) {
@@ -63,10 +81,39 @@ static bd_status find_textual_columns(const bd_scanner *scanner, bd_cells *cells
     BD_CHECK(bd_scan_row(&preview, &row));
     if (!row.bytes.data) break;
     BD_CHECK(bd_cells_split(cells, &preview.layout, &row));
-    for (int i = 0; cells->count == seen.count && i < seen.count; i++)
+    if (cells->count != seen.count || bd_same_bytes(row.bytes, scanner->header)) continue;
+    for (int i = 0; i < seen.count; i++) {
       seen.fields[i].holds_text |= !bd_is_numeric(cells->cells[i]);
+      columns[i].bytes += cells->cells[i].size;
+      columns[i].has_prose |= may_be_prose(cells->cells[i]);
+      columns[i].has_own_name |= bd_same_bytes(cells->cells[i], bd_text_of(seen.fields[i].name));
+    }
   }
   return BD_OK;
+}
+
+static bool is_identifier(const char *name) {
+  while (isalnum((unsigned char)*name) || *name == '_') name++;
+  return !*name;
+}
+
+/* One usual name is weak evidence of a header, since "document" may be a category and "id" a language. It is not
+ * enough if the name comes again below, or if a column that is as likely to hold the texts starts with what could be
+ * one. */
+static bool may_be_data(const bd_names *expected, bd_seen_fields seen, const column_sample *columns) {
+  int named = BD_ABSENT;
+  for (int i = 0; i < seen.count; i++) {
+    if (!bd_is_expected(expected, bd_text_of(seen.fields[i].name))) continue;
+    if (named != BD_ABSENT) return false;
+    named = i;
+  }
+  if (named == BD_ABSENT || seen.count == 1) return false;
+  for (int i = 0; i < seen.count; i++) {
+    const bool holds_numbers = columns[i].bytes && !seen.fields[i].holds_text;
+    const bool rivals = !holds_numbers && (columns[i].bytes >= columns[named].bytes || !columns[named].has_prose);
+    if (i != named && rivals && !is_identifier(seen.fields[i].name)) return true;
+  }
+  return columns[named].has_own_name;
 }
 
 static bd_status refuse_first_row(const bd_input_options *options, int64_t line, const char *path,
@@ -93,12 +140,21 @@ static bd_status read_header(bd_arena *arena, const bd_input_options *options, i
   const int64_t line = scanner->line;
   BD_TRY(name_columns(arena, scanner, stated != BD_HEADER_NONE, &cells, &seen));
   if (stated == BD_HEADER_UNSTATED && !shape->header_line) BD_TRY(refuse_first_row(options, line, path, seen));
-  BD_TRY(find_textual_columns(scanner, &cells, seen));
+  scanner->in_body = true;
+  column_sample *columns;
+  BD_TRY(BD_NEW(arena, columns, seen.count));
+  BD_TRY(sample_columns(scanner, &cells, seen, columns));
+  if (stated == BD_HEADER_UNSTATED && !options->text_field) {
+    bd_names expected;
+    BD_TRY(bd_expected_names(arena, options, &expected));
+    if (may_be_data(&expected, seen, columns)) BD_TRY(refuse_first_row(options, line, path, seen));
+  }
   BD_TRY(bd_choose_fields(arena, path, options, seen, layout));
   if (strcmp(layout->fields[BD_TEXT_FIELD].name, bd_token_fields[BD_INPUT_IDS]) == 0)
     BD_TRY(bd_fail(BD_ERR_INPUT, "%s: input_ids are read from JSON and Parquet, not from a table", path));
   if (shape->rows_above)
     bd_notice("%s: line %" PRId64 " is taken as the header, and what is above it as a title", path, line);
+  BD_TRY(bd_announce_fields(arena, options, seen, layout));
 done:
   bd_cells_free(&cells);
   return status;
@@ -115,8 +171,9 @@ bd_status bd_start_table(bd_arena *arena, const bd_input_options *options, const
   BD_CHECK(bd_header_option(options, &stated));
   BD_CHECK(take_sep_line(scanner, declared));
   BD_CHECK(skip_lines_before(scanner, stated));
+  scanner->in_body = stated == BD_HEADER_NONE;
   BD_CHECK(bd_scan_to_row(scanner));
-  BD_CHECK(bd_find_table_shape(options, scanner, declared[0] ? declared : format->delimiters, &shape));
+  BD_CHECK(bd_find_table_shape(arena, options, scanner, declared[0] ? declared : format->delimiters, &shape));
 
   if (stated > 0 && !shape.header_line && (shape.rows || stated > 1))
     return bd_fail(BD_ERR_INPUT, "%s has no header on line %" PRId64 ", which --header gives", path, stated);

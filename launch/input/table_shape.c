@@ -34,14 +34,14 @@ static int count_filled(const bd_cells *cells) {
 
 /* Data may have a cell like "content" too, so beside a number it takes --text-field to make a header. A number itself
  * is never a name: in an option it may count columns. */
-static bool looks_like_header(const bd_input_options *options, const bd_cells *cells) {
+static bool looks_like_header(const bd_input_options *options, const bd_names *expected, const bd_cells *cells) {
   bool has_name = false, has_number = false;
   for (int i = 0; i < bd_min(cells->count, BD_MAX_COLUMNS); i++) {
     const bd_text cell = bd_trim(cells->cells[i]);
     if (bd_is_numeric(cell))
       has_number |= cell.size > 0;
     else
-      has_name |= bd_is_expected_name(options, cell);
+      has_name |= bd_is_expected(expected, cell);
   }
   return has_name && (!has_number || (options->text_field && !bd_is_numeric(bd_text_of(options->text_field))));
 }
@@ -53,7 +53,8 @@ static int count_equal(const int *values, int count, int value) {
 }
 
 /* Rows above the header are titles only if each is narrower than it: else they may be the table's first rows. */
-static bd_status measure(const bd_input_options *options, bd_scanner preview, int64_t stated, bd_table_shape *shape) {
+static bd_status measure(const bd_input_options *options, const bd_names *expected, bd_scanner preview, int64_t stated,
+                         bd_table_shape *shape) {
   bd_status status = BD_OK;
   bd_cells cells = {0};
   int widths[BD_TABLE_SAMPLE_ROWS], widest_title = 0;
@@ -65,10 +66,11 @@ static bd_status measure(const bd_input_options *options, bd_scanner preview, in
     BD_TRY(bd_cells_split(&cells, &preview.layout, &row));
     const bool seeks = stated == BD_HEADER_UNSTATED && !shape->header_line && shape->rows <= MOST_TITLE_ROWS;
     const int filled = seeks ? count_filled(&cells) : 0;
-    if (row.line == stated || (filled > widest_title && looks_like_header(options, &cells))) {
+    if (row.line == stated || (filled > widest_title && looks_like_header(options, expected, &cells))) {
       shape->header_line = row.line;
       shape->rows_above = shape->rows;
       shape->rows = 0;
+      preview.layout.columns = cells.count;
     }
     if (!shape->rows) shape->padded = is_padded(row.bytes, shape->delimiter);
     if (!shape->rows && shape->header_line) preview.layout.padded = shape->padded;
@@ -94,15 +96,17 @@ static int compare(const bd_table_shape *a, const bd_table_shape *b) {
   return (a->columns > 1) * a->fitting - (b->columns > 1) * b->fitting;
 }
 
-bd_status bd_find_table_shape(const bd_input_options *options, const bd_scanner *scanner, const char *delimiters,
-                              bd_table_shape *out) {
+bd_status bd_find_table_shape(bd_arena *arena, const bd_input_options *options, const bd_scanner *scanner,
+                              const char *delimiters, bd_table_shape *out) {
   int64_t stated;
+  bd_names expected;
   BD_CHECK(bd_header_option(options, &stated));
+  BD_CHECK(bd_expected_names(arena, options, &expected));
   for (const char *delimiter = delimiters; *delimiter; delimiter++) {
     bd_scanner preview = bd_scan_preview(scanner, BD_PREVIEW_BYTES);
     preview.layout = (bd_row_layout){.syntax = BD_ROWS_TABLE, .delimiter = *delimiter, .padded = true};
     bd_table_shape shape;
-    BD_CHECK(measure(options, preview, stated, &shape));
+    BD_CHECK(measure(options, &expected, preview, stated, &shape));
     const int order = delimiter == delimiters ? 1 : compare(&shape, out);
     if (order > 0) *out = shape;
     if (order == 0 && !shape.header_line && shape.columns > 1) out->rival = *delimiter;

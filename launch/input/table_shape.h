@@ -20,5 +20,5 @@ typedef struct {
 bd_status bd_header_option(const bd_input_options *options, int64_t *line);
 
 /* Takes the best of `delimiters`. Unless it is stated, a header is a row that has an expected name. */
-bd_status bd_find_table_shape(const bd_input_options *options, const bd_scanner *scanner, const char *delimiters,
-                              bd_table_shape *out);
+bd_status bd_find_table_shape(bd_arena *arena, const bd_input_options *options, const bd_scanner *scanner,
+                              const char *delimiters, bd_table_shape *out);

@@ -9,6 +9,7 @@ typedef struct {
   const char *error;
   int64_t start, end; /* a window's characters */
   int masks;
+  bool truncated;
 } bd_piece;
 
 typedef struct {

@@ -38,6 +38,7 @@ bd_status bd_draft_commit(bd_chunk *chunk, bd_piece piece, const bd_draft *d, in
   chunk->ids.size = chunk->types.size = chunk->positions.size += count * sizeof(int32_t);
   if (d->places) chunk->places.size += count * sizeof(bd_span);
   chunk->counts.tokens += count;
+  chunk->counts.truncated += piece.truncated;
   if (chunk->counts.tokens > INT32_MAX)
     return bd_fail(BD_ERR_USAGE, "a row gives over 2^31 tokens; use a larger --stride");
   bd_buffer_append(&chunk->offsets, &(int32_t){(int32_t)chunk->counts.tokens}, sizeof(int32_t));
@@ -84,9 +85,7 @@ static bd_status encode_text(bd_chunk *chunk, int64_t row) {
   if (truncated && model->task == BD_FILL_MASK)
     BD_CHECK(check_cut_text_for_masks(chunk, text, count_masks(model, d.ids, count)));
   bd_model_number(model, d.ids, count, d.positions);
-  BD_CHECK(bd_draft_commit(chunk, (bd_piece){.row = row}, &d, count));
-  chunk->counts.truncated += truncated;
-  return BD_OK;
+  return bd_draft_commit(chunk, (bd_piece){.row = row, .truncated = truncated}, &d, count);
 }
 
 /* Copies a row's own numbers. One that is too long keeps its last token, as a text keeps its closing special token. */
@@ -120,9 +119,7 @@ static bd_status encode_ids(bd_chunk *chunk, int64_t index) {
   BD_CHECK(copy_numbers(d.positions, count, row->positions, count, "position_ids",
                         model->architecture.positions ? config->positions : model->max_length));
   BD_CHECK(require_all_masks(model, row->ids, row->id_count, count_masks(model, d.ids, count)));
-  BD_CHECK(bd_draft_commit(chunk, (bd_piece){.row = index}, &d, count));
-  chunk->counts.truncated += count < row->id_count;
-  return BD_OK;
+  return bd_draft_commit(chunk, (bd_piece){.row = index, .truncated = count < row->id_count}, &d, count);
 }
 
 static bool is_blank(const bd_row *row) {

@@ -49,10 +49,12 @@ static void open_line(const cursor *c, bd_buffer *line, const bd_piece *piece) {
 }
 
 /* Ends a record. Where the output stores vectors as numbers, NULL stands for zeros. */
-static bd_status close_record(cursor *c, const float *vector) {
+static bd_status close_record(cursor *c, const bd_piece *piece, const float *vector) {
   const bd_output *output = &c->job->output;
   bd_buffer *vectors = &c->chunk->streams[BD_VECTORS];
   const size_t bytes = output->width * bd_dtype_size(output->dtype);
+  if (piece->truncated) BD_APPEND(c->lines, BD_TRUNCATED_MEMBER);
+  c->yield.informative_lines |= piece->truncated;
   BD_APPEND(c->lines, "}\n");
   c->yield.records++;
   if (!bytes) return BD_OK;
@@ -83,7 +85,7 @@ static bd_status format_skipped(cursor *c) {
   if (c->job->output.format != BD_NPY) return BD_OK;
   open_line(c, c->lines, piece);
   append_text(c->lines, "error", piece->error);
-  return close_record(c, NULL);
+  return close_record(c, piece, NULL);
 }
 
 /* A record for each vector. */
@@ -94,30 +96,38 @@ static bd_status format_vectors(cursor *c) {
   for (int64_t row = 0; row < outcome.rows; row++) {
     open_line(c, c->lines, piece);
     if (c->job->model.per_token) bd_buffer_printf(c->lines, ",\"token_id\":%d", outcome.ids[row]);
-    BD_CHECK(close_record(c, outcome.values + row * outcome.width));
+    BD_CHECK(close_record(c, piece, outcome.values + row * outcome.width));
   }
   return BD_OK;
 }
 
 /* One record for all windows of the row. */
-static bd_status format_answer(cursor *c) {
+static bd_status format_spans(cursor *c) {
+  const bd_model *model = &c->job->model;
   const bd_piece *first = c->piece;
-  bd_buffer *candidates = &c->chunk->scratch;
-  candidates->size = 0;
-  for (bd_outcome window; c->piece < c->end && c->piece->row == first->row; bd_find_answers(&window, candidates))
+  const bd_row *row = &c->chunk->rows[first->row];
+  bd_buffer *found = &c->chunk->scratch;
+  found->size = 0;
+  while (c->piece < c->end && c->piece->row == first->row) {
+    bd_outcome window;
     BD_CHECK(take_outcome(c, &window));
-  BD_CHECK(bd_buffer_status(candidates));
+    if (model->task == BD_TAG) bd_find_entities(model, &window, found);
+    if (model->task == BD_ANSWER) bd_find_answers(&window, found);
+  }
+  BD_CHECK(bd_buffer_status(found));
   open_line(c, c->lines, first);
-  bd_format_answer(c->lines, candidates, c->chunk->rows[first->row].pair);
-  return close_record(c, NULL);
+  if (model->task == BD_TAG && c->piece > first + 1) bd_merge_entities(found);
+  if (model->task == BD_TAG) bd_format_entities(c->lines, found, row->text);
+  if (model->task == BD_ANSWER) bd_format_answer(c->lines, found, row->pair);
+  return close_record(c, first, NULL);
 }
 
 static bd_status format_sequence(cursor *c) {
   const bd_model *model = &c->job->model;
-  const bd_row *row = &c->chunk->rows[c->piece->row];
   bd_buffer *scratch = &c->chunk->scratch;
+  const bd_piece *piece = c->piece;
   bd_outcome outcome;
-  open_line(c, c->lines, c->piece);
+  open_line(c, c->lines, piece);
   BD_CHECK(take_outcome(c, &outcome));
   if (model->task == BD_TOKENIZE) bd_format_ids(c->lines, &outcome);
   if (model->task == BD_EMBED && model->embedding.sparse) bd_format_term_weights(c->lines, &outcome);
@@ -125,9 +135,8 @@ static bd_status format_sequence(cursor *c) {
   if (model->task == BD_FILL_MASK) bd_format_masks(c->lines, model, &outcome, scratch);
   if (model->task == BD_CLASSIFY) bd_format_labels(c->lines, model, &outcome, scratch);
   if (model->task == BD_RERANK) bd_format_relevance(c->lines, model, &outcome);
-  if (model->task == BD_TAG) bd_format_entities(c->lines, model, &outcome, row->text);
   BD_CHECK(bd_buffer_status(scratch));
-  return close_record(c, NULL);
+  return close_record(c, piece, NULL);
 }
 
 bd_status bd_chunk_format(bd_chunk *chunk, bd_buffer *message) {
@@ -140,9 +149,8 @@ bd_status bd_chunk_format(bd_chunk *chunk, bd_buffer *message) {
               .piece = (const bd_piece *)chunk->pieces.data,
               .end = (const bd_piece *)chunk->pieces.data + bd_piece_count(chunk),
               .offset = (const int32_t *)chunk->offsets.data};
-  bd_status (*const format)(cursor *) = job->output.width              ? format_vectors
-                                        : job->model.task == BD_ANSWER ? format_answer
-                                                                       : format_sequence;
+  bd_status (*format)(cursor *) = job->output.width ? format_vectors : format_sequence;
+  if (job->model.task == BD_TAG || job->model.task == BD_ANSWER) format = format_spans;
   for (int stream = 0; stream < BD_STREAMS; stream++) chunk->streams[stream].size = 0;
   while (c.piece < c.end) {
     const bd_row *row = &chunk->rows[c.piece->row];

@@ -94,6 +94,11 @@ bd_status bd_job_identity(bd_job *job, const char **out) {
   add_number(&json, "max_length", job->model.max_length);
   add_number(&json, "stride", job->model.stride);
   add_text(&json, "text_field", options->input.text_field);
+  for (int i = 0; i < options->input.joined_count; i++) {
+    char key[32];
+    snprintf(key, sizeof key, "text_field_%d", i + 2);
+    add_text(&json, key, options->input.joined_fields[i]);
+  }
   add_text(&json, "pair_field", options->input.pair_field);
   add_text(&json, "id_field", options->input.id_field);
   add_text(&json, "keep_fields", options->input.keep_fields);

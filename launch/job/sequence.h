@@ -14,5 +14,5 @@ bd_status bd_draft_start(bd_chunk *chunk, bd_draft *draft);
 
 bd_status bd_draft_commit(bd_chunk *chunk, bd_piece piece, const bd_draft *draft, int count);
 
-/* Adds the row's text, or for `answer` its context, in overlapping windows. With no stride, adds only the first. */
+/* Adds the row's text, or for `answer` its context, in overlapping windows. */
 bd_status bd_encode_windows(bd_chunk *chunk, int64_t row);

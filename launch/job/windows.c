@@ -1,7 +1,7 @@
 /* Sequences that know where their tokens came from: a long text's windows, each within the same frame. */
 #include "launch/job/sequence.h"
 
-enum { MOST_WINDOWS = 65536, MOST_ROW_VALUES = 1 << 26, ANSWER_OVERLAP_TOKENS = 128 };
+enum { MOST_WINDOWS = 65536, MOST_ROW_VALUES = 1 << 26, USUAL_OVERLAP_TOKENS = 128 };
 
 typedef struct {
   const bd_draft *draft;
@@ -25,6 +25,7 @@ typedef struct {
   const bd_span *lead, *text;
   int64_t lead_count, text_count;
   int32_t text_type;
+  bool lead_is_cut;
 } parts;
 
 static bd_status add_window(bd_chunk *chunk, int64_t row, const parts *p, bd_range window) {
@@ -39,7 +40,8 @@ static bd_status add_window(bd_chunk *chunk, int64_t row, const parts *p, bd_ran
   add_specials(&b, p->frame->after);
   bd_model_number(&chunk->job->model, draft.ids, b.count, draft.positions);
   const bd_piece piece = {row, .start = window.count ? text[0].start : 0,
-                          .end = window.count ? text[window.count - 1].end : 0};
+                          .end = window.count ? text[window.count - 1].end : 0,
+                          .truncated = p->lead_is_cut && !window.begin};
   return bd_draft_commit(chunk, piece, &draft, b.count);
 }
 
@@ -95,16 +97,15 @@ bd_status bd_encode_windows(bd_chunk *chunk, int64_t row) {
   const int64_t space = model->max_length - bd_special_count(p.frame);
   const int64_t most_lead = model->task == BD_ANSWER ? space / 2 : space - 1;
   const int64_t room = space - bd_min(p.lead_count, most_lead);
-  int64_t stride = bd_min(model->stride, room);
-  if (model->task == BD_ANSWER && !stride) stride = room - bd_min(ANSWER_OVERLAP_TOKENS, room / 2);
-  if (stride && p.text_count - room > (most_windows(model) - 1) * stride)
+  const int64_t stride = model->stride ? bd_min(model->stride, room) : room - bd_min(USUAL_OVERLAP_TOKENS, room / 2);
+  if (p.text_count - room > (most_windows(model) - 1) * stride)
     return bd_fail(BD_ERR_INPUT, "the text has more than the limit of %d windows; split it, or use a larger --stride",
                    (int)most_windows(model));
-  chunk->counts.truncated += p.lead_count > most_lead || (!stride && p.text_count > room);
+  p.lead_is_cut = p.lead_count > most_lead;
   p.lead_count = space - room;
   for (bd_range window = {0};; window.begin += stride) {
     window.count = bd_min(room, p.text_count - window.begin);
     BD_CHECK(add_window(chunk, row, &p, window));
-    if (!stride || window.begin + window.count == p.text_count) return BD_OK;
+    if (window.begin + window.count == p.text_count) return BD_OK;
   }
 }

@@ -43,6 +43,9 @@ void bd_counts_append(bd_buffer *json, const bd_counts *counts);
 /* Results are three runs of bytes. Lines are JSON, one for each record; they leave out what is in the vectors. */
 enum { BD_LINES, BD_VECTORS, BD_ERRORS, BD_STREAMS };
 
+/* The last member of a record whose row was cut. */
+#define BD_TRUNCATED_MEMBER ",\"truncated\":true"
+
 /* What a chunk, or a whole file, comes to. A row gives one record, or one for each window, or none if skipped. */
 typedef struct {
   bd_counts counts;

@@ -110,6 +110,11 @@ static bool output_is_intact(const bd_sink *sink, const bd_journal_entry *entry,
   return bd_hash_yield(&entry->yield, bytes->data) == entry->output_hash;
 }
 
+static bool has_unmarked_cuts(const bd_yield *yield, const char *lines) {
+  static const char ending[] = BD_TRUNCATED_MEMBER "}\n";
+  return yield->counts.truncated && !memmem(lines, yield->bytes[BD_LINES], ending, strlen(ending));
+}
+
 /* Moves the reader past an entry's rows. Sets `*changed`, without failing, if they are not the journal's. */
 static bd_status pass_rows(const bd_sink *sink, bd_reader *reader, const bd_journal_entry *entry, bd_buffer *bytes,
                            bool *changed) {
@@ -134,10 +139,15 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
                 sink->counts.rows);
       break;
     }
+    if (has_unmarked_cuts(&entry.yield, bytes.data)) {
+      bd_set_error("0.2.0 cut long rows without marking them, so only 0.2.0 can finish it");
+      *input_changed = true;
+      break;
+    }
     BD_TRY(pass_rows(sink, reader, &entry, &bytes, input_changed));
     if (*input_changed) {
-      bd_set_error("the input has changed within rows %" PRId64 " to %" PRId64, sink->counts.rows,
-                   sink->counts.rows + entry.yield.counts.rows - 1);
+      bd_set_error("the input has changed within rows %" PRId64 " to %" PRId64 ", or 0.2.0 read them differently",
+                   sink->counts.rows, sink->counts.rows + entry.yield.counts.rows - 1);
       break;
     }
     count(sink, &entry.yield, entry.input_hash);

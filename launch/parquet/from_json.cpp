@@ -102,8 +102,8 @@ Builder &append_to(arrow::ArrayBuilder &builder, Value... value) {
 }  // namespace
 
 Shape &Shape::child(std::string_view name) {
-  for (Shape &known : children_)
-    if (known.name_ == name) return known;
+  if (const auto known = places_.find(name); known != places_.end()) return children_[known->second];
+  places_.emplace(name, children_.size());
   children_.emplace_back().name_ = name;
   return children_.back();
 }
@@ -131,7 +131,9 @@ void Shape::observe_row(const bd_json &row, const bd_json &example) {
   kinds_ = kObject;
   BD_JSON_EACH (value, &row) {
     const bd_json *fixed = member(example, view(value->key));
-    child(view(value->key)).observe(fixed ? *fixed : *value, 1);
+    Shape &column = child(view(value->key));
+    column.observe(fixed ? *fixed : *value, 1);
+    column.false_if_missing_ = fixed && fixed->type == BD_JSON_BOOL && !fixed->boolean;
   }
 }
 
@@ -182,7 +184,21 @@ void Shape::append_ids(arrow::ArrayBuilder &builder, std::span<const int32_t> id
   }
 }
 
+void Shape::append_members(arrow::ArrayBuilder &builder, const bd_json &object) const {
+  members_.assign(children_.size(), nullptr);
+  size_t place = 0;
+  BD_JSON_EACH (value, &object) {
+    // Most objects have their members in the same order.
+    if (place == children_.size() || children_[place].name_ != view(value->key))
+      place = places_.at(std::string(view(value->key)));
+    members_[place++] = value;
+  }
+  append_to<arrow::StructBuilder>(builder);
+  for (size_t i = 0; i < children_.size(); i++) children_[i].append(*builder.child(i), members_[i]);
+}
+
 void Shape::append(arrow::ArrayBuilder &builder, const bd_json *value) const {
+  if (!value && false_if_missing_) return check(static_cast<arrow::BooleanBuilder &>(builder).Append(false));
   if (!value || value->type == BD_JSON_NULL) return check(builder.AppendNull());
   if (as_json_) {
     Buffer text;
@@ -205,11 +221,7 @@ void Shape::append(arrow::ArrayBuilder &builder, const bd_json *value) const {
       BD_JSON_EACH (element, value) children_.at(0).append(elements, element);
       break;
     }
-    case arrow::Type::STRUCT:
-      append_to<arrow::StructBuilder>(builder);
-      for (size_t i = 0; i < children_.size(); i++)
-        children_[i].append(*builder.child(i), member(*value, children_[i].name_));
-      break;
+    case arrow::Type::STRUCT: append_members(builder, *value); break;
     default: throw std::runtime_error("its rows changed while they were read");
   }
 }

@@ -64,6 +64,7 @@ extern "C" [[gnu::visibility("default")]] const bd_parquet_module bd_parquet_mod
           return reading(path, [&] { *out = new bd_parquet_reader(path); });
         },
     .column = [](const bd_parquet_reader *reader, int index) { return reader->column(index); },
+    .holds_text = [](const bd_parquet_reader *reader, int index) { return reader->holds_text(index); },
     .select = [](bd_parquet_reader *reader, const int *columns,
                  int count) { return reading(reader->path(), [&] { reader->select(columns, count); }); },
     .read = [](bd_parquet_reader *reader, bd_buffer *lines,

@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
   const bd_parquet_part *parts;
   int64_t part_count;
-  /* A JSON object. Its members are columns even with no rows, and their types are fixed by its values. */
+  /* A JSON object. Its members are columns even with no rows, and their types are fixed by its values. One that
+   * is `false` is that in the rows that lack it. */
   const char *example;
   int64_t vectors_offset; /* of the first vector's first byte */
   int64_t width;          /* 0 if there are no vectors */
@@ -30,6 +31,8 @@ typedef struct {
   bd_status (*open)(const char *path, bd_parquet_reader **out);
   /* The top-level columns' names, by index; NULL past the last. */
   const char *(*column)(const bd_parquet_reader *reader, int index);
+  /* Whether that column is of strings, or of bytes, as which old writers store them. */
+  bool (*holds_text)(const bd_parquet_reader *reader, int index);
   /* Before the first read: only these columns will be read. */
   bd_status (*select)(bd_parquet_reader *reader, const int *columns, int count);
   /* Appends some rows, each one JSON object and a line break; nothing at the end. `share` is the part of the file's

@@ -67,6 +67,8 @@ const char *Reader::column(int index) const {
   return index >= 0 && index < schema_->num_fields() ? schema_->field(index)->name().c_str() : nullptr;
 }
 
+bool Reader::holds_text(int index) const { return arrow::is_base_binary_like(schema_->field(index)->type()->id()); }
+
 void Reader::select(const int *columns, int count) {
   if (batches_) check(bd_fail(BD_ERR_USAGE, "columns of %s are selected after it was read", path()));
   fields_.clear();

@@ -15,6 +15,7 @@ class Reader {
   explicit Reader(const char *path);
   const char *path() const { return path_.c_str(); }
   const char *column(int index) const;
+  bool holds_text(int index) const;
   void select(const int *columns, int count);
   // Returns the share of the rows given so far.
   double read(bd_buffer *lines);

@@ -5,6 +5,11 @@
 #define SPAN "\"start\":0,\"end\":0"
 #define SCORE "\"score\":0.5"
 
+/* The others read a text in windows. `answer` does too, but may cut its question. */
+static bool may_truncate(const bd_model *model) {
+  return model->task != BD_TAG && !(model->task == BD_EMBED && model->stride);
+}
+
 bd_status bd_example_record(bd_arena *arena, const bd_model *model, const char **out) {
   static const char *const members[BD_TASKS] = {
       [BD_EMBED] = "",
@@ -26,6 +31,7 @@ bd_status bd_example_record(bd_arena *arena, const bd_model *model, const char *
     bd_json_append_string(&json, (bd_text){c->label_names[i], strlen(c->label_names[i])});
     bd_buffer_printf(&json, ":0.5%s", i + 1 < c->labels ? "" : "},\"logits\":[0.5]");
   }
+  if (may_truncate(model)) BD_APPEND(&json, ",\"truncated\":false");
   bd_status status = bd_buffer_status(&json);
   if (status == BD_OK) status = bd_arena_printf(arena, out, "%.*s}", (int)json.size, json.data);
   bd_buffer_free(&json);

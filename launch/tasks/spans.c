@@ -53,39 +53,80 @@ static tag best_tag(const bd_model *model, const bd_outcome *outcome, int token)
 }
 
 typedef struct {
+  const char *name;
+  stretch span;
+  size_t order;
+} entity;
+
+/* Tokens of one kind. */
+typedef struct {
   tag first;
   stretch span; /* its score is the tokens' sum */
   int tokens;
-} entity;
+} run;
 
-static void close_entity(bd_buffer *line, place *p, entity *e) {
-  const char *dash = e->tokens ? strchr(e->first.label, '-') : NULL, *name = dash ? dash + 1 : e->first.label;
-  if (e->tokens && strcmp(name, "O") != 0) {
-    bd_buffer_printf(line, "%s{\"label\":", !line->failed && line->data[line->size - 1] == '[' ? "" : ",");
-    bd_json_append_string(line, (bd_text){name, strlen(name)});
-    BD_APPEND(line, ",\"text\":");
-    e->span.score /= e->tokens;
-    append_span(line, p, e->span);
-    BD_APPEND(line, "}");
-  }
-  *e = (entity){0};
+static void close_run(run *r, bd_buffer *entities) {
+  if (!r->tokens) return;
+  const char *dash = strchr(r->first.label, '-');
+  entity found = {dash ? dash + 1 : r->first.label, r->span, entities->size};
+  found.span.score /= r->tokens;
+  if (strcmp(found.name, "O") != 0) bd_buffer_append(entities, &found, sizeof found);
+  *r = (run){0};
 }
 
 /* As transformers' "simple" strategy: a run of tokens of one kind is an entity, and "B-" starts a new one. */
-void bd_format_entities(bd_buffer *line, const bd_model *model, const bd_outcome *outcome, bd_text text) {
-  place p = {.text = text};
-  entity e = {0};
-  BD_APPEND(line, ",\"entities\":[");
-  for (int token = 0; token < outcome->length; token++) {
-    const bd_span *at = &outcome->places[token];
+void bd_find_entities(const bd_model *model, const bd_outcome *window, bd_buffer *entities) {
+  run r = {0};
+  for (int token = 0; token < window->length; token++) {
+    const bd_span *at = &window->places[token];
     if (at->word < 0) continue;
-    const tag t = best_tag(model, outcome, token);
-    if (e.tokens && (strcmp(t.kind, e.first.kind) != 0 || strncmp(t.label, "B-", 2) == 0)) close_entity(line, &p, &e);
-    if (!e.tokens++) e.first = t, e.span.start = at->start;
-    e.span.end = at->end;
-    e.span.score += t.score;
+    const tag t = best_tag(model, window, token);
+    if (r.tokens && (strcmp(t.kind, r.first.kind) != 0 || strncmp(t.label, "B-", 2) == 0)) close_run(&r, entities);
+    if (!r.tokens) r = (run){.first = t, .span.start = at->start};
+    r.tokens++;
+    r.span.end = at->end;
+    r.span.score += t.score;
   }
-  close_entity(line, &p, &e);
+  close_run(&r, entities);
+}
+
+static int by_place(const void *left, const void *right) {
+  const entity *a = left, *b = right;
+  if (a->span.start != b->span.start) return a->span.start - b->span.start;
+  return (a->order > b->order) - (a->order < b->order);
+}
+
+static bool outdoes(stretch a, stretch b) {
+  const int32_t lead = (a.end - a.start) - (b.end - b.start);
+  return lead > 0 || (lead == 0 && a.score > b.score);
+}
+
+/* As the pipeline: of two that overlap, the longer stays, since a window's edge may have cut the other. */
+void bd_merge_entities(bd_buffer *entities) {
+  entity *all = (entity *)entities->data, *last = all;
+  const size_t count = entities->size / sizeof *all;
+  if (!count) return;
+  qsort(all, count, sizeof *all, by_place);
+  for (const entity *next = all + 1; next < all + count; next++) {
+    if (next->span.start >= last->span.end)
+      *++last = *next;
+    else if (outdoes(next->span, last->span))
+      *last = *next;
+  }
+  entities->size = (last + 1 - all) * sizeof *all;
+}
+
+void bd_format_entities(bd_buffer *line, const bd_buffer *entities, bd_text text) {
+  const entity *all = (const entity *)entities->data;
+  place p = {.text = text};
+  BD_APPEND(line, ",\"entities\":[");
+  for (size_t i = 0; i < entities->size / sizeof *all; i++) {
+    bd_buffer_printf(line, "%s{\"label\":", i ? "," : "");
+    bd_json_append_string(line, (bd_text){all[i].name, strlen(all[i].name)});
+    BD_APPEND(line, ",\"text\":");
+    append_span(line, &p, all[i].span);
+    BD_APPEND(line, "}");
+  }
   BD_APPEND(line, "]");
 }
 

@@ -24,7 +24,11 @@ void bd_format_masks(bd_buffer *line, const bd_model *model, const bd_outcome *o
 /* These overwrite the logits. */
 void bd_format_labels(bd_buffer *line, const bd_model *model, const bd_outcome *outcome, bd_buffer *scratch);
 void bd_format_relevance(bd_buffer *line, const bd_model *model, const bd_outcome *outcome);
-void bd_format_entities(bd_buffer *line, const bd_model *model, const bd_outcome *outcome, bd_text text);
+
+/* Adds this window's entities to `entities`. Overwrites the logits. Those of several windows need merging. */
+void bd_find_entities(const bd_model *model, const bd_outcome *window, bd_buffer *entities);
+void bd_merge_entities(bd_buffer *entities);
+void bd_format_entities(bd_buffer *line, const bd_buffer *entities, bd_text text);
 
 /* Adds this window's best spans to `candidates`. Overwrites the logits. */
 void bd_find_answers(const bd_outcome *window, bd_buffer *candidates);

@@ -10,6 +10,7 @@ from command import rows, write_rows
 from families.answers import Answerer
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from transformers import AutoModelForMaskedLM, AutoTokenizer, pipeline
+from transformers.pipelines import AggregationStrategy
 
 FP32 = {"dtype": torch.float32}
 
@@ -132,8 +133,24 @@ def check_relevances(got, want, bounds):
     return check_logits([row["score"] for row in got], want, bounds)
 
 
+def windows(tokenizer, text):
+    """What the pipeline's `stride` stands for. With tokenizers 0.23 its own windows end soon after the first."""
+    whole = tokenizer(text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False)
+    room, count = tokenizer.model_max_length - 2, len(whole.input_ids) - 2
+    overlap = min(128, room // 2)
+    for start in range(0, max(count - overlap, 1), room - overlap):
+        yield {key: torch.tensor([[row[0], *row[1:-1][start : start + room], row[-1]]]) for key, row in whole.items()}
+
+
 def entities(model, items):
-    return pipeline("token-classification", model, device="cpu", aggregation_strategy="simple", **FP32)(items), items
+    tag = pipeline("token-classification", model, device="cpu", **FP32)
+    found = []
+    for text in items:
+        outputs = [tag.forward(window | {"sentence": text, "is_last": True}) for window in windows(tag.tokenizer, text)]
+        merged = tag.postprocess(outputs, AggregationStrategy.SIMPLE)
+        # It merges the first entity with itself, and lists it twice if it has no length.
+        found.append(list({id(entity): entity for entity in merged}.values()))
+    return found, items
 
 
 def check_entities(got, want, bounds):

@@ -115,19 +115,24 @@ int main(int argc, char **argv) {
   bd_buffer out = {0};
   bd_reader *reader = NULL;
   struct option table[OPTIONS + 1] = {0};
-  const char *values[OPTIONS] = {[MAX_BYTES] = "16384", [MAX_ROWS] = "1000000", [MODE] = "rows"}, **texts;
-  int text_count = 0, count;
+  const char *values[OPTIONS] = {[MAX_BYTES] = "16384", [MAX_ROWS] = "1000000", [MODE] = "rows"}, **texts,
+             **text_fields;
+  int text_count = 0, text_field_count = 0, count;
   BD_TRY(BD_NEW(&arena, texts, argc));
+  BD_TRY(BD_NEW(&arena, text_fields, argc));
   for (int i = 0; i < OPTIONS; i++) table[i] = (struct option){names[i], required_argument, NULL, i};
   for (int option; (option = getopt_long(argc, argv, "", table, NULL)) != -1;) {
     if (option >= OPTIONS) abort();
     values[option] = optarg;
     if (option == TEXT) texts[text_count++] = optarg;
+    if (option == TEXT_FIELD) text_fields[text_field_count++] = optarg;
   }
   const bd_input_options options = {.format = values[FORMAT],
                                     .encoding = values[ENCODING],
                                     .header = values[HEADER],
-                                    .text_field = values[TEXT_FIELD],
+                                    .text_field = text_fields[0],
+                                    .joined_fields = text_fields + 1,
+                                    .joined_count = bd_max(text_field_count - 1, 0),
                                     .id_field = values[ID_FIELD],
                                     .keep_fields = values[KEEP_FIELDS]};
   bd_source *sources;

@@ -54,6 +54,7 @@ static outcome read_all(const bd_source *source, const bd_input_options *options
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const char *const formats[] = {NULL, "text", "json", "csv", "tsv", "tsv-raw", "tsv-quoted"};
+  static const char *const joined[] = {"text"};
   static const bd_input_options choices[] = {
       {0},
       {.keep_fields = "a,text"},
@@ -61,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
       {.text_field = "input_ids"},
       {.header = "none", .text_field = "2", .id_field = "1", .keep_fields = "2"},
       {.header = "2"},
+      {.text_field = "a", .joined_fields = joined, .joined_count = 1},
       {.encoding = "SHIFT_JIS"},
   };
   if (!size) return 0;

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import shutil
 import subprocess
 import threading
 
@@ -41,7 +42,7 @@ def test_folder_lists_its_data_files(tmp_path):
     wanted = ["B.TXT", "a.txt", "a/b.v21.jsonl.gz", "a0.csv"]
     write_tree(tmp_path, [*wanted, "README.md", "a/x.gz", ".hidden.txt", ".git/a.txt", "out/a.jsonl"])
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    (tmp_path / "link.txt").symlink_to(tmp_path / "a.txt")
+    (tmp_path / "link.txt").symlink_to(tmp_path / ".hidden.txt")
     for folder in (tmp_path, f"{tmp_path}/"):
         result = run("--mode", "list", "--exclude", tmp_path / "a/../out", tmp_path / "README.md", folder)
         assert [source["name"] for source in result.rows] == ["README.md", *wanted, "link.txt"]
@@ -49,6 +50,92 @@ def test_folder_lists_its_data_files(tmp_path):
         assert "passed over 2 files" in result.message
     info = (tmp_path / "a.txt").stat()
     assert (result.rows[2]["bytes"], result.rows[2]["modified"]) == (info.st_size, info.st_mtime_ns)
+
+
+FOLDERS = {
+    "Spark's and Delta's own": (
+        ["a.txt", "_temporary/0/a.txt", "_delta_log/0.json", "_b.txt"],
+        {},
+        ["a.txt"],
+        "with _",
+    ),
+    "a link to a folder": (["v2/a.txt"], {"latest": "v2"}, ["v2/a.txt"], "under another name"),
+    "a link to a file": (["b.txt"], {"a.txt": "b.txt"}, ["b.txt"], "under another name"),
+    "two links out": (["../x/a.txt"], {"q": "../x", "p": "../x"}, ["p/a.txt"], "under another name"),
+    "a link to the parent": (["a.txt", "../b.txt"], {"up": ".."}, ["a.txt", "up/b.txt"], "under another name"),
+    "24 levels of double links": (
+        [f"../{level}/.keep" for level in range(24)] + ["../24/a.txt"],
+        {"a": "../0"} | {f"../{level}/{name}": f"../{level + 1}" for level in range(24) for name in "ab"},
+        ["a/" * 25 + "a.txt"],
+        "passed over 24",
+    ),
+    "an archive beside its content": (["a.txt", "a.txt.xz"], {}, ["a.txt"], "a.txt.xz"),
+    "a note among the data": (["README.txt", "a.jsonl"], {}, ["README.txt", "a.jsonl"], "several formats"),
+}
+
+
+@pytest.mark.parametrize(("files", "links", "names", "words"), **cases(FOLDERS))
+def test_folder_gives_each_file_once_and_says_what_it_leaves(tmp_path, files, links, names, words):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    write_tree(folder, files)
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    result = run("--mode", "list", folder)
+    assert [source["name"] for source in result.rows] == names
+    assert words in result.message
+
+
+def test_only_a_file_that_is_named_is_read_again(tmp_path):
+    write_tree(tmp_path, ["_in/a/x.txt"])
+    os.link(tmp_path / "_in/a/x.txt", tmp_path / "_in/copy.txt")
+    result = run("--mode", "list", tmp_path / "_in", tmp_path / "_in/a", tmp_path / "_in/a/x.txt")
+    assert [source["name"] for source in result.rows] == ["a/x.txt", "copy.txt", "x.txt"]
+    assert "more than once" in result.message
+
+
+def test_folder_with_data_that_cannot_be_unpacked(tmp_path):
+    write_tree(tmp_path, ["a.jsonl", "b.jsonl.bz2"])
+    run(tmp_path).assert_refused("b.jsonl.bz2", "only gzip and zstd")
+
+
+def replace_with_a_twin(path):
+    twin = path.with_name("twin")
+    twin.write_bytes(path.read_bytes().upper())
+    shutil.copystat(path, twin)
+    twin.replace(path)
+
+
+def rewrite_in_place(path):
+    with path.open("r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        file.write(b"ROW")
+
+
+CHANGES = {
+    "cut": ("a.txt", lambda path: os.truncate(path, 500_000), "a.txt was cut short"),
+    "cut within a JSON array": ("a.json", lambda path: os.truncate(path, 500_001), "a.json was cut short"),
+    "cut behind standard input": ("-", lambda path: os.truncate(path, 500_000), "standard input was cut short"),
+    "rewritten": ("a.txt", rewrite_in_place, "a.txt was changed"),
+    "replaced, with the same size and time": ("a.txt", replace_with_a_twin, "a.txt was replaced"),
+    "removed": ("a.txt", os.unlink, "a.txt was removed"),
+    "cut before its turn": ("a.txt", lambda path: os.truncate(path.with_name("b.txt"), 2), "b.txt was changed"),
+}
+
+
+@pytest.mark.parametrize(("name", "change", "words"), **cases(CHANGES))
+def test_file_that_changes_while_it_is_read(tmp_path, name, change, words):
+    path = tmp_path / name
+    path.write_text(content(name if name in FORMS else "a.txt", ["some words in a row"] * 50_000))
+    os.utime(path, (1, 1))
+    (tmp_path / "b.txt").write_text("a\nb\n")
+    with path.open() as file:
+        pipes = {"stdin": file, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen([DRIVER, name, "b.txt"], cwd=tmp_path, text=True, **pipes) as driver:
+            driver.stdout.readline()  # The driver now waits for room in the pipe.
+            change(path)
+            assert words in driver.communicate()[1]
+    assert driver.returncode == 1
 
 
 def test_sources_that_cannot_be_read(tmp_path):
@@ -160,3 +247,33 @@ def test_memory_does_not_grow(tmp_path, name, filler):
         return run(*arguments, input=data.encode(), env=environment).rows[0]["peak_kb"]
 
     assert peak(1_000_000) < peak(50_000) + 1024
+
+
+UNUSED = {
+    "numbers": ('"v":[', "0.5,", "0]"),
+    "lists": ('"v":[', "[1.5],", "0]"),
+    "keys": ("", '"k":1,', '"v":0'),
+}
+
+
+@pytest.mark.parametrize(("before", "item", "after"), **cases(UNUSED))
+def test_unused_json_takes_a_small_multiple_of_its_size(tmp_path, before, item, after):
+    def peak(size):
+        (tmp_path / "a.jsonl").write_text("{" + before + item * (size // len(item)) + after + ',"text":"a"}')
+        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        return run("--mode", "parse", tmp_path / "a.jsonl", env=environment).rows[0]["peak_kb"] << 10
+
+    assert peak(8 * MIB) - peak(0) < 10 * 8 * MIB
+
+
+@pytest.mark.parametrize(("name", "delimiter", "good"), [("a.tsv", "\t", True), ("a.csv", ",", False)])
+def test_quotes_that_pair_up_across_all_lines(tmp_path, name, delimiter, good):
+    """Each row follows them for two lines at most, so the reader holds no more than for other rows."""
+
+    def peak(count):
+        (tmp_path / name).write_text(f"text{delimiter}note\n" + f'size 5"{delimiter}"big\n' * count)
+        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        return run("--mode", "read", tmp_path / name, env=environment).rows[0]["peak_kb"]
+
+    assert peak(300_000) < peak(50_000) + 1024
+    assert run(tmp_path / name).texts[:49_990] == ['size 5"' if good else None] * 49_990

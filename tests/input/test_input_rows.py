@@ -27,9 +27,64 @@ def test_finds_the_text(tmp_path, name, content, options, texts):
     assert read(tmp_path, name, content, options).texts == texts
 
 
-def test_a_guess_is_reported(tmp_path):
-    assert 'taken from "review"' in read(tmp_path, "a.jsonl", '{"review":"a"}').message
-    assert not read(tmp_path, "a.jsonl", '{"text":"a"}').message
+TOLD = {
+    "nothing to choose": ("a.jsonl", '{"id":1,"text":"a"}', "", ""),
+    "all is stated": ("a.csv", "k,v,w\n1,a,b", "--text-field v --id-field k", ""),
+    "another name": ("a.jsonl", '{"review":"a"}', "", 'the text is "review", with no id'),
+    "a title left behind": (
+        "a.jsonl",
+        '{"_id":"1","title":"a","text":"b"}',
+        "",
+        'the text is "text", and the id is "_id"; not used: "title"',
+    ),
+    "an id left behind": (
+        "a.csv",
+        "doc_id,a,b\n1,x,y",
+        "--text-field a --text-field b",
+        'the text is "a" + "b", with no id; not used: "doc_id"',
+    ),
+    "token ids": (
+        "a.jsonl",
+        '{"input_ids":[1],"attention_mask":[1],"q":"a"}',
+        "",
+        '"input_ids", with no id; not used: "q"',
+    ),
+    "a piped table": ("-", "id,text\n1,a", "", "is read as a table"),
+    "piped text": ("-", "a\nb", "", "is read as plain text, a row for each line"),
+    "a field of plain text": ("a.txt", "a", "--text-field body", "whatever --text-field names"),
+    "quotes in TSV": ("a.tsv", 'id\ttext\n1\t"a"\n2\t"b"', "", "tsv-raw keeps them as text"),
+    "a blank line in one column": ("a.csv", "text\na\n\nb\n\nc", "", 'no row; an empty text is written ""'),
+    "a blank line after one column": ("a.csv", "text\na\n\n", "", ""),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "options", "ending"), **cases(TOLD))
+def test_a_guess_is_told_in_one_line(tmp_path, name, content, options, ending):
+    result = read(tmp_path, name, content, options)
+    assert result.code == 0
+    assert [line.endswith(ending) for line in result.message.splitlines()] == [True] * bool(ending)
+
+
+JOINED = {
+    "a.jsonl": '{"text":"red fox","title":"Fox"}\n{"title":null,"text":"sky"}\n{"title":"Sea"}\n{"text":""}\n{"n":1}',
+    "a.csv": 'text,title\nred fox,"Fox"\nsky,\n,Sea\n,\nx',
+}
+
+
+@pytest.mark.parametrize("name", JOINED)
+def test_text_fields_are_joined(tmp_path, name):
+    result = read(tmp_path, name, JOINED[name], "--text-field title --text-field text --keep-fields title")
+    assert result.texts == ["Fox red fox", "sky", "Sea", "", None]
+    assert result.fields[0] == {"title": "Fox"}
+    read(tmp_path, name, JOINED[name], "--text-field text --text-field Text").assert_refused("twice", code=2)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_thousands_of_kept_fields(tmp_path, name):
+    kept = {f"k{i}": str(i) for i in range(10_000)}
+    row = kept | {"text": "a"}
+    content = json.dumps(row) if name == "a.jsonl" else ",".join(row) + "\n" + ",".join(row.values())
+    assert read(tmp_path, name, content, "--keep-fields " + ",".join(kept)).fields == [kept]
 
 
 UNCHOSEN = {
@@ -42,6 +97,10 @@ UNCHOSEN = {
     "missing id": ("a.csv", "text,n\na,1", "--id-field key", ['"key" for --id-field', '"text", "n"']),
     "missing kept field": ("a.json", '[{"text":"a"}]', "--keep-fields text,x", ['"x" for --keep-fields', '"text"']),
     "id in plain text": ("a.txt", "a", "--id-field id", ["plain text", "--id-field"]),
+    "kept field of bare strings": ("a.jsonl", '"a"\n"b"', "--keep-fields x", ["no field for --keep-fields"]),
+    "missing joined field": ("a.jsonl", '{"q":"a"}', "--text-field q --text-field r", ['"r" for --text-field']),
+    "text field of no known format": ("a.dat", "a", "--text-field body", ["plain text", "--text-field"]),
+    "header of plain text": ("a.txt", "a", "--input-format text --header 1", ["plain text", "--header"]),
     "token ids in a table": ("a.csv", "input_ids\n[1]", "", ["not from a table"]),
 }
 
@@ -58,6 +117,8 @@ FIELDS = {
     "nested, on lines": ('"m": {\n"a\\n": [true,\n null, {}]}', "--keep-fields m", r',"m":{"a\u000a":[true,null,{}]}'),
     "not finite": ('"m":[NaN,-Infinity]', "--keep-fields m", ',"m":[null,null]'),
     "beyond a double": ('"id":1e999,"m":-1e999', "", ',"id":1e999'),
+    "the last of two": ('"id":1,"id":2', "", ',"id":2'),
+    "the mark of a cut row": ('"truncated":1', "--keep-fields truncated", ',"source_truncated":1'),
     "broken but unused": (r'"m":"\ud83d"', "", ""),
     "id kept again": ('"id":1,"m":2', "--keep-fields m,id,m", ',"id":1,"m":2'),
     "id kept under its name": ('"doc":1', "--id-field doc --keep-fields doc", ',"id":1,"doc":1'),
@@ -107,6 +168,12 @@ AROUND = {
 }
 BAD = {
     "broken JSON": ("a.jsonl", b'{"id":"2","text":"b', "not valid JSON", False),
+    "broken where it is not used": ("a.jsonl", b'{"text":"b","m":[{"k":tru}]}', "not valid JSON", False),
+    "a comment": ("a.jsonl", b'// a 5" disk', "a comment", False),
+    "a comment after the row": ("a.jsonl", b'{"text":"b"} # old', "a comment", False),
+    "a comment in an element": ("a.json", b'{"text":"b" /* old */}', "a comment", False),
+    "the header again": ("a.csv", b"id,text", "repeats the header", False),
+    "the header again, after a BOM": ("a.tsv", b"\xef\xbb\xbfid\ttext", "repeats the header", False),
     "two objects": ("a.jsonl", b'{"text":"b"}{"text":"b"}', "not valid JSON", False),
     "null text": ("a.jsonl", b'{"id":"2","text":null}', '"text" is null', True),
     "number as text": ("a.jsonl", b'{"id":"2","text":5}', '"text" is a number', True),
@@ -161,4 +228,4 @@ def test_only_the_middle_row_is_spoiled(tmp_path, name, content, options, words)
 
 def test_lines_count_quoted_breaks_and_blank_rows(tmp_path):
     result = read(tmp_path, "a.csv", 'Title\n\nid,text\n1,"a\r\nb\nc"\n,\n2,d\n')
-    assert [row["line"] for row in result.rows] == [4, 8]
+    assert [row["line"] for row in result.rows] == [4, 7, 8]

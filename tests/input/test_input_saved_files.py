@@ -1,11 +1,14 @@
 """The same rows, as different programs save them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import random
 import subprocess
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,9 +26,17 @@ def table(rows=ROWS, header=("id", "text"), **dialect):
     return out.getvalue()
 
 
-def zstd(text):
+def zstd(text, *options):
     """The command writes a checksum, and pyarrow does not."""
-    return subprocess.check_output(["zstd", "--check", "--stdout"], input=text.encode())
+    return subprocess.check_output(["zstd", "--check", "--stdout", *options], input=text.encode())
+
+
+def tar(text):
+    out, member = io.BytesIO(), tarfile.TarInfo("a.txt")
+    member.size = len(text)
+    with tarfile.open(fileobj=out, mode="w") as archive:
+        archive.addfile(member, io.BytesIO(text.encode()))
+    return out.getvalue()
 
 
 CSV, TSV = table(), table(delimiter="\t")
@@ -46,7 +57,7 @@ SAVED = {
     "semicolons": ("a.csv", table(delimiter=";"), ""),
     "pipes": ("a.csv", table(delimiter="|"), ""),
     "sep= line": ("a.csv", "sep=:\r\n" + table(delimiter=":"), ""),
-    "blank rows": ("a.csv", "\n;\n" + table(delimiter=";", lineterminator="\n\n;\n  \n"), ""),
+    "blank rows": ("a.csv", "\n;\n" + table(delimiter=";", lineterminator="\n\n  \n") + ";\r\n\n;;", ""),
     "title": ("a.csv", "My report,\nsecond line\n\n" + CSV, ""),
     "title as wide as the header": ("a.csv", "made,today\n" + CSV, "--header 2"),
     "header in another case": ("a.csv", table(header=(" ID", "TEXT ")), ""),
@@ -68,6 +79,11 @@ SAVED = {
     "gz of UTF-16": ("a.csv.GZ", gzip.compress(CSV.encode("utf-16")), ""),
     "gz members": ("a.jsonl.gz", b"".join(gzip.compress(part.encode()) for part in (JSONL[:9], "", JSONL[9:])), ""),
     "zst frames": ("a.jsonl.zst", zstd(JSONL[:9]) + zstd(JSONL[9:]), ""),
+    "zst with the longest window": ("a.jsonl.zst", zstd(JSONL, "--long=31"), ""),
+    "zst after a skippable frame": ("a.jsonl.zst", b"\x5e\x2a\x4d\x18\2\0\0\0ab" + zstd(JSONL), ""),
+    "gz padded with zeros": ("a.jsonl.gz", gzip.compress(JSONL.encode()) + bytes(200_000), ""),
+    "JSON lines joined with their BOMs": ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\n\ufeff"), ""),
+    "indented objects joined so": ("a.json", "".join("\ufeff" + json.dumps(row, indent=2) for row in OBJECTS), ""),
     "unpacked but named .gz": ("a.csv.gz", CSV, ""),
     "piped JSON lines": ("-", JSONL, ""),
     "piped array": ("-", "\n" + json.dumps(OBJECTS, indent=1), ""),
@@ -83,6 +99,7 @@ def test_gives_the_clean_result(tmp_path, name, content, options):
     assert result.fields == [{"id": key} for key, _ in ROWS]
 
 
+LONG = "z" * 300_000
 TEXTS = {
     "line i is row i": ("a.txt", "\na\n \n\nb\n\n", "", ["", "a", " ", "", "b", ""]),
     "BOM and CRLF": ("a.txt", "\ufeffa\r\n\r\nb", "", ["a", "", "b"]),
@@ -92,7 +109,17 @@ TEXTS = {
     "a last letter that iconv holds back": ("a.txt", b"a\ne", "--encoding cp1258", ["a", "e"]),
     "piped brackets": ("-", "[MASK] is here\n{name} too\n", "", ["[MASK] is here", "{name} too"]),
     "piped prose with commas": ("-", "Hello, you\nYes, me\n", "", ["Hello, you", "Yes, me"]),
-    "piped word": ("-", "text\nmore\n", "", ["text", "more"]),
+    "piped word": ("-", "text\n", "", ["text"]),
+    "joined with their BOMs": ("a.txt", "\ufeffa\n\ufeffb\n", "", ["a", "b"]),
+    "a CR in a long first line": ("a.txt", "a\r" + LONG + "\nb" * 1000, "", ["a\r" + LONG] + ["b"] * 1000),
+    "CR after a long first line": ("a.txt", LONG + "\ra\rb", "", [LONG, "a", "b"]),
+    "more CRs than LFs, on request": ("a.txt", "a\rb\rc\n", "--input-format text", ["a\rb\rc"]),
+    "a CR in the first cell": ("a.csv", 'a\rb\n"c\rd\re"\nf\n', "--header none", ["a\rb", "c\rd\re", "f"]),
+    "a row of empty cells": ("a.csv", "title,text\nFox,red fox\n,\nSky,blue sky\n", "", ["red fox", "", "blue sky"]),
+    "empty rows first and last": ("a.tsv", "n\tm\ttext\n\t\t\n\n\t\n1\t2\ta\n\t\t\n", "", ["", "", "a"]),
+    "an empty row and no header": ("a.csv", ",\n1,a\n,\n2,b", "--header none", ["", "a", "", "b"]),
+    "a name with spaces beside the text": ("a.csv", "Unnamed: 0,text\n0,a\n", "", ["a"]),
+    "the same over short words": ("a.csv", "text,Written By\nsome words,Ann Lee\n", "", ["some words"]),
     "JSON as text on request": ("a.jsonl", '{"a":1}\n', "--input-format text", ['{"a":1}']),
     "bare strings": ("a.jsonl", '"a"\n{"text":"b"}\n""', "", ["a", "b", ""]),
     "array of strings": ("a.json", r'["a]", "b\\", "\"{",]', "", ["a]", "b\\", '"{']),
@@ -122,6 +149,20 @@ REFUSED = {
     "no header, column by number": ("a.csv", "1,a\n2,b\n", "--text-field 1", ["--header none"]),
     "a usual name as data": ("a.csv", "7,content\n8,sad\n", "", ["--header none"]),
     "a usual name in a later row": ("a.csv", "a,b\nc,text\nd,e\n", "", ["--header LINE"]),
+    "a category first": ("a.csv", "document,The quick brown fox\nimage,A cat\n", "", ["--header none"]),
+    "a category in the only row": ("a.csv", "document,The quick brown fox\n", "", ["--header none"]),
+    "a category that recurs": ("a.tsv", "text\tFox\nimage\tCat\ntext\tDog\n", "", ["--header none"]),
+    "a language first": ("a.csv", "id,Selamat pagi\nen,Good morning\n", "", ["--header none"]),
+    "more CRs than LFs": ("a.txt", "a\rb\rc\n", "", ["2 CR and 1 LF", "--input-format text"]),
+    "piped column": ("-", 'text\nhello\n"a, b"\n', "", ["standard input", "--input-format csv"]),
+    "piped column with no header": ("-", '"a ""b"""\n"c"\n', "", ["standard input", "csv"]),
+    "column named .txt": ("a.txt", "sentence\nhello\n", "", ["--input-format csv"]),
+    "bzip2": ("a.txt.bz2", bz2.compress(b"a", 1), "", ["bzip2", "unpack"]),
+    "xz, whatever the encoding": ("a.txt.xz", lzma.compress(b"a"), "--encoding cp1252", ["with xz", "unpack"]),
+    "tar": ("a.tar", tar("a"), "", ["tar archive"]),
+    "gz of tar": ("a.tgz", gzip.compress(tar("a")), "--input-format text", ["tar archive"]),
+    "gz of gz": ("a.txt.gz", gzip.compress(gzip.compress(b"a")), "", ["compressed twice"]),
+    "comment in an array": ("a.json", '[\n"a", // first\n"b"]', "", ["line 2", "a comment"]),
     "two delimiters fit": ("a.csv", "a;1,5\nb;2,5\n", "--header none", ["csv-semicolon"]),
     "commas in .tsv": ("a.tsv", CSV, "", ["--input-format", '"id,text"']),
     "header past the end": ("a.csv", CSV, "--header 9", ["line 9"]),
@@ -177,7 +218,7 @@ def test_a_change_in_any_member_is_an_error(tmp_path, compress):
 
 
 @compressions
-@pytest.mark.parametrize("stray", [b"\n", b"more rows\n", bytes(512)], ids=["one byte", "text", "zeros"])
+@pytest.mark.parametrize("stray", [b"\n", b"more rows\n", b"\0\0a"], ids=["one byte", "text", "after zeros"])
 def test_bytes_after_the_last_member_are_an_error(tmp_path, compress, stray):
     read(tmp_path, "a.txt.gz", compress("one\n") + stray).assert_refused("a.txt.gz is cut off or damaged")
 
@@ -230,7 +271,12 @@ def test_public_tables():
 
 PARQUET = {
     "usual names": ("a.parquet", {"id": [2**62 + 1, 2], "note": ["x", "y"], "text": ["a", "b"]}, "", "text"),
-    "only strings": ("a.pq", {"id": [2**62 + 1, 2], "stars": [1, 2], "review": ["a", "b"]}, "", "text"),
+    "only strings": (
+        "a.pq",
+        {"id": [2**62 + 1, 2], "at": pa.array([1, 2], pa.date32()), "review": ["a", "b"]},
+        "",
+        "text",
+    ),
     "no extension": ("a", {"key": [2**62 + 1, 2], "x": ["a", "b"]}, "--id-field key --text-field x", "text"),
     "token ids": ("a.parquet", {"id": [2**62 + 1, 2], "input_ids": [[1], [2, 3]], "lang": ["x", "y"]}, "", "ids"),
 }
@@ -245,6 +291,15 @@ def test_parquet(tmp_path, name, columns, options, key):
     assert [row[key] for row in result.rows] == {"text": ["a", "b"], "ids": [[1], [2, 3]]}[key]
     assert [row["line"] for row in result.rows] == [1, 2]
     assert result.fields == [{"id": 2**62 + 1}, {"id": 2}]
+
+
+@needs_parquet
+def test_parquet_with_a_binary_column(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"text": ["a"], "url": ["u"], "image": [b"\x89PNG"]}), path)
+    run("--keep-fields", "urll", path).assert_refused('no field "urll" for --keep-fields', '"url"')
+    assert 'the column "image" holds binary data' in run("--keep-fields", "url,image", path).rows[0]["error"]
+    assert run("--text-field", "url", "--text-field", "text", path).texts == ["u a"]
 
 
 @needs_parquet

@@ -5,14 +5,17 @@ import string
 from checkpoint.support import CONFIG, dense, modules, safetensors, values, write
 
 
-def write_model(folder, seed=0, letters=string.ascii_lowercase, width=None, **config):
-    """With `width`, a Dense module gives vectors of that many values."""
+def write_model(folder, seed=0, letters=string.ascii_lowercase, width=None, labels=None, **config):
+    """With `width`, a Dense module gives vectors of that many values. With `labels`, it classifies."""
     hidden, inner, layer = CONFIG["hidden_size"], CONFIG["intermediate_size"], "encoder.layer.0"
     matrices = {
         f"{layer}.attention.{name}": (hidden, hidden)
         for name in ("self.query", "self.key", "self.value", "output.dense")
     }
     matrices |= {f"{layer}.intermediate.dense": (inner, hidden), f"{layer}.output.dense": (hidden, inner)}
+    if labels:
+        matrices |= {"pooler.dense": (hidden, hidden), "classifier": (labels, hidden)}
+        config |= {"architectures": ["BertForSequenceClassification"], "id2label": {i: str(i) for i in range(labels)}}
     matrices |= {
         f"{name}.LayerNorm": (hidden,) for name in ("embeddings", f"{layer}.attention.output", f"{layer}.output")
     }

@@ -61,7 +61,8 @@ def assert_mirrors_input(folder):
             if "ids" in part
             for row in json_lines((folder / "out" / part["ids"]).read_text())
         ]
-        assert ids == [{"row": i, "id": r["id"]} for i, r in enumerate(json_lines((folder / "in" / name).read_text()))]
+        want = [(i, r["id"]) for i, r in enumerate(json_lines((folder / "in" / name).read_text()))]
+        assert [(row["row"], row["id"]) for row in ids] == want
 
 
 @pytest.mark.parametrize(("ranks", "tp"), [(1, 1), (3, 1), (4, 2), (7, 1)])
@@ -205,7 +206,7 @@ def test_every_replicas_notices_are_shown_once(tmp_path):
     for number in range(6):
         attempt(*job, "--shard", f"{number}/6")
     errors = run(*job, "--on-error", "skip", ranks=3).stderr
-    assert (errors.count("continuing"), errors.count('the text is taken from "odd"')) == (6, 1)
+    assert (errors.count("continuing"), errors.count('the text is "odd"')) == (6, 1)
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path, job):

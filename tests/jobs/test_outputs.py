@@ -37,9 +37,8 @@ def test_row_i_belongs_to_record_i(tmp_path, ranks, tp, batch):
     job = [*EMBED, "--input", source, "--output", output, "--tp", tp, "--max-batch-tokens", batch, "--overwrite"]
     run(*job, ranks=ranks)
     assert_same_vectors(np.load(output), np.array([alone(record["text"]) for record in records]))
-    assert json_lines((tmp_path / "out.npy.ids.jsonl").read_text()) == [
-        {"row": i, "id": f"{i:06}"} for i in range(5000)
-    ]
+    ids = json_lines((tmp_path / "out.npy.ids.jsonl").read_text())
+    assert [(row["row"], row["id"]) for row in ids] == [(i, f"{i:06}") for i in range(5000)]
     first = output.read_bytes()
     run(*job, ranks=ranks)
     assert output.read_bytes() == first
@@ -53,7 +52,9 @@ def read_back(path):
     if path.suffix == ".jsonl":
         vectors = np.stack(pd.read_json(path, lines=True, precise_float=True)["embedding"])
         return vectors, [{k: v for k, v in row.items() if k != "embedding"} for row in json_lines(path.read_text())]
-    return np.stack(pd.read_parquet(path)["embedding"]), pq.read_table(path).drop_columns("embedding").to_pylist()
+    return np.stack(pd.read_parquet(path)["embedding"]), pq.read_table(path).drop_columns(
+        ["truncated", "embedding"]
+    ).to_pylist()
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_other_tasks_from_and_to_parquet(tmp_path, task):
     pq.write_table(pa.table({"id": IDS, "text": ["a [MASK]", "[MASK] b [MASK]", "[MASK]"]}), tmp_path / "in.parquet")
     job = [task, "--model", "random:tiny", "--input", tmp_path / "in.parquet"]
     run(*job, "--output", tmp_path / "out.parquet")
-    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == rows(*job)
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == [row | {"truncated": False} for row in rows(*job)]
 
 
 @pytest.mark.parametrize("name", ["out.npy", "out.jsonl", "out.parquet"])

@@ -12,10 +12,10 @@ from jobs.support import EMBED, TOKENIZE, stats_of
 INTEGER, VECTOR = pa.int64(), pa.list_(pa.float32(), 96)
 MASKS = pa.list_(pa.list_(pa.struct({"token": pa.string(), "token_id": INTEGER, "score": pa.float64()})))
 OWN_COLUMNS = {
-    "embed": (EMBED, {"embedding": VECTOR}),
+    "embed": (EMBED, {"truncated": pa.bool_(), "embedding": VECTOR}),
     "windows": ([*EMBED, "--window", 8], {"start": INTEGER, "end": INTEGER, "embedding": VECTOR}),
-    "fill-mask": (["fill-mask", "--model", "random:tiny"], {"masks": MASKS}),
-    "tokenize": (TOKENIZE, {"input_ids": pa.list_(INTEGER)}),
+    "fill-mask": (["fill-mask", "--model", "random:tiny"], {"masks": MASKS, "truncated": pa.bool_()}),
+    "tokenize": (TOKENIZE, {"input_ids": pa.list_(INTEGER), "truncated": pa.bool_()}),
 }
 
 

@@ -71,7 +71,9 @@ def test_side_files_in_an_input_folder_are_not_rows(tmp_path):
     job = [*EMBED, "--input", "in", "--stats", "in/stats.json"]
     run(*job, "--output", "in/v.npy")
     attempt(*job, "--output", "in/w.parquet", env=fault(KILL_AT="w.parquet"))
-    assert "passed over 3 of bert_dist's own files" in run(*job, "--output", "in/v.npy", "--overwrite").stderr
+    assert (
+        "passed over 3 files or folders of bert_dist's own" in run(*job, "--output", "in/v.npy", "--overwrite").stderr
+    )
     assert json.loads((tmp_path / "in/stats.json").read_text())["rows"] == 3
 
 
