@@ -20,7 +20,9 @@ BD_VECTORISED static float peak_of(const float *values, int64_t count) {
 
 void bd_quantise_row(const bd_tensor *matrix, int64_t row, const float *values) {
   const int64_t width = matrix->shape[1];
-  const float peak = peak_of(values, width), factor = BD_E4M3_LARGEST / peak;
+  const float peak = peak_of(values, width);
+  const float limit = matrix->fixed_scale != 0 ? matrix->fixed_scale * BD_E4M3_LARGEST : peak;
+  const float factor = peak <= limit ? BD_E4M3_LARGEST / limit : NAN;
   uint8_t *bytes = bd_e4m3_row(matrix, row);
   float scaled[256];
   for (int64_t done = 0; done < width; done += BD_COUNT(scaled)) {
@@ -29,11 +31,11 @@ void bd_quantise_row(const bd_tensor *matrix, int64_t row, const float *values) 
     bd_convert(bytes + done, BD_E4M3, scaled, BD_F32, step);
   }
   memset(bytes + width, 0, bd_e4m3_stride(width) - width);
-  bd_e4m3_scales(matrix)[row] = peak / BD_E4M3_LARGEST;
+  bd_e4m3_scales(matrix)[row] = limit / BD_E4M3_LARGEST;
 }
 
 void bd_dequantise_row(float *values, const bd_tensor *matrix, int64_t row) {
-  const float scale = bd_e4m3_scales(matrix)[row];
+  const float scale = matrix->fixed_scale != 0 ? matrix->fixed_scale : bd_e4m3_scales(matrix)[row];
   bd_convert(values, BD_F32, bd_e4m3_row(matrix, row), BD_E4M3, matrix->shape[1]);
   for (int64_t i = 0; i < matrix->shape[1]; i++) values[i] *= scale;
 }

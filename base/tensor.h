@@ -9,6 +9,7 @@ typedef struct {
   int dims;
   int64_t shape[BD_MAX_DIMS];
   int64_t origin[BD_MAX_DIMS]; /* where the share starts in the whole value */
+  float fixed_scale;           /* of e4m3, unless each row has its own: see e4m3.h */
 } bd_tensor;
 
 static inline bool bd_present(const bd_tensor *tensor) { return tensor->dims > 0; }

@@ -2,7 +2,8 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 
 add_library(bd_kernels STATIC
   layout.c names.c paths.c cpu/backend.c
-  reference/candidates.c reference/dimensions.c reference/pooling.c reference/reference.c reference/widened.c)
+  reference/candidates.c reference/dimensions.c reference/gemm.c reference/pooling.c reference/reference.c
+  reference/widened.c)
 target_link_libraries(bd_kernels PUBLIC bd_dist PRIVATE OpenMP::OpenMP_C)
 
 # bd_cpu_level(TABLE FLAG...) compiles the vector kernels for one instruction set.

@@ -51,7 +51,9 @@ struct bd_backend {
    * On a device that records, the last sequences may be empty, and the last of the `tokens` may be in none. Such filler
    * stays finite, and launches may not depend on the offsets. */
   bd_status (*begin_batch)(bd_backend *backend, int lane, const int32_t *offsets, int64_t sequences, int64_t tokens);
-  /* Optional. Whether LINEAR takes this call, which has a residual or MOMENTS. Such calls only see `run`. */
+  /* Optional. Whether a LINEAR's constant BIAS should be loaded in the result's type, and not in fp32. */
+  bool (*narrows_bias)(const bd_backend *backend, const bd_call *call);
+  /* Optional. In place of `accepts`, for a call with a fused epilogue. */
   bool (*defers_norm)(const bd_call *call);
   /* Optional. The type in which LINEAR wants the WEIGHT that it packs, which may be wider than the graph's. */
   bd_dtype (*packs_from)(const bd_call *call);
@@ -64,8 +66,17 @@ static inline bool bd_has_precision(const bd_backend *backend, bd_precision prec
   return precision == BD_FP8 ? backend->has_fp8 : !precision || backend->has_integers;
 }
 
+static inline bool bd_backend_takes(const bd_backend *backend, const bd_call *call) {
+  const bd_kernel *kernel = &backend->kernels[call->op];
+  if (bd_has_fused_epilogue(call)) return backend->defers_norm && backend->defers_norm(call);
+  return kernel->run && (!kernel->accepts || kernel->accepts(call));
+}
+
 /* Plain fp32 loops, with no fusion: the truth for the others. */
 bd_status bd_reference_open(bd_backend **out);
+
+/* The same loops with fused epilogues, which round to e4m3 where a Hopper's do. */
+bd_status bd_fusing_reference_open(bd_backend **out);
 
 bd_status bd_cpu_open(int threads, bd_backend **out);
 

@@ -116,15 +116,18 @@ typedef enum {
   BD_SLOTS
 } bd_slot;
 
-enum { BD_TERMS = 3, BD_OUTPUTS = 2 };
+enum { BD_TERMS = 3, BD_ROW_WISE_OUTPUTS = 2, BD_OUTPUTS = 3 };
 
-/* A back end that has `defers_norm` lets products share the work of a LayerNorm, whose input is all that is stored.
- * - A LINEAR with a residual Y gives product + BIAS + Y, and in out[1] the moments of each row of that sum.
+/* A back end that has `defers_norm` has GEMMs with fused epilogues, which share the work of the passes around them.
+ * - A `gated` LINEAR gives the GATE of its product.
+ * - A LINEAR with a residual Y gives product + BIAS + Y. If present, out[1] receives the moments of each row of that
+ *   sum, and in fp8 out[2] then receives the sum in e4m3.
  * - If it also has MOMENTS, which are Y's, then Y is first replaced by (Y - mean) / deviation * GAMMA.
  * - A LINEAR with MOMENTS and no Y divides each row of X by its deviation.
- * Moments are fp32, with room for a sum and a sum of squares for each row and every BD_MOMENT_COLUMNS of its columns.
- * How they fill that room is the back end's affair. */
-enum { BD_MOMENT_COLUMNS = 128 };
+ * - A value in e4m3 may have a fixed scale. Then ATTENTION may write it too.
+ * Moments are fp32 [parts, rows, 2]: sums and sums of squares, with room for a part for every BD_MOMENT_COLUMNS of a
+ * row. A back end fills as many of the first parts as suits it. */
+enum { BD_MOMENT_COLUMNS = 128, BD_GEMM_TILINGS = 4 };
 
 /* Term t is in slot bd_term(t), and its row numbers are in the next. */
 static inline bd_slot bd_term(int t) { return (bd_slot)(BD_X + 2 * t); }
@@ -152,6 +155,7 @@ typedef struct {
   float epsilon; /* of the norm */
   bool rms;      /* the norm divides by the root mean square, and subtracts no mean */
   bool keeps_sum;
+  bool gated;
   unsigned reduced; /* a bit for each dimension */
   int64_t population;
   bool interleaved;
@@ -183,10 +187,14 @@ typedef struct {
   const char *name; /* for a profiler; may be NULL */
   int lane;         /* whose batch this is */
   bool overlaps;    /* The other lane's collective may be under way meanwhile. */
+  int tiling;       /* For checks: a GEMM takes this one of BD_GEMM_TILINGS, counted from 1, if it has that. */
 } bd_call;
 
-static inline bool bd_shares_a_norm(const bd_call *call) {
-  return call->op == BD_OP_LINEAR && (bd_present(&call->in[BD_Y]) || bd_present(&call->in[BD_MOMENTS]));
+/* Whether only a back end that has `defers_norm` can take the call. */
+static inline bool bd_has_fused_epilogue(const bd_call *call) {
+  if (call->in[BD_X].fixed_scale != 0 || call->out[0].fixed_scale != 0) return true;
+  return call->op == BD_OP_LINEAR &&
+         (call->attributes.gated || bd_present(&call->in[BD_Y]) || bd_present(&call->in[BD_MOMENTS]));
 }
 
 /* The last dimension, and the product of the others. */

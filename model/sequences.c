@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/reference/reference.h"
+#include "placement/passes.h"
 
 bd_status bd_model_prompted(const bd_model *model, bd_text text, bd_buffer *scratch, bd_text *out) {
   *out = text;
@@ -62,12 +63,18 @@ static void keep_largest_terms(float *weights, int64_t width, int most) {
   }
 }
 
+static const char *likely_cause(const bd_model *model, const bd_session *session) {
+  if (bd_has_fixed_scales(&model->graph))
+    return "an activation saturated fp8's fixed scales. Use --dtype auto, or set BERT_DIST_PATHS=-deferred-norms to "
+           "give each token its own scale";
+  return session->numerics.operands == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
+                                  : "the model's weights may be damaged";
+}
+
 bd_status bd_model_finish_rows(const bd_model *model, const bd_session *session, float *values, int64_t rows,
                                int64_t width) {
   if (!bd_all_within(values, rows * width, INFINITY))
-    return bd_fail(BD_ERR_MODEL, "the result is not finite: %s",
-                   session->numerics.operands == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
-                                                        : "the model's weights may be damaged");
+    return bd_fail(BD_ERR_MODEL, "the result is not finite: %s", likely_cause(model, session));
   for (int64_t row = 0; model->embedding.most_terms && row < rows; row++)
     keep_largest_terms(values + row * width, width, model->embedding.most_terms);
   for (int64_t row = 0; model->normalize_after_cut && row < rows; row++)

@@ -53,13 +53,21 @@ static bd_status open_gpu(bd_session *session, const bd_cuda_module *cuda) {
   return bd_agree(world, session->backend->gpu->use_paths(session->backend, &forced));
 }
 
+/* With the path deferred-norms, it rounds fp8 where a Hopper does. */
+static bd_status open_reference(bd_session *session) {
+  bd_path_override override;
+  BD_CHECK(bd_read_path_override(&override));
+  const bool fuses = override.forced & BD_ONLY(BD_PATH_DEFERRED_NORMS);
+  return (fuses ? bd_fusing_reference_open : bd_reference_open)(&session->backend);
+}
+
 bd_status bd_session_open_backend(bd_session *session) {
   const bd_cuda_module *cuda;
   BD_CHECK(find_gpus(session, &cuda));
   if (cuda) {
     BD_CHECK(open_gpu(session, cuda));
   } else if (bd_chose(session->options.device, "reference")) {
-    BD_CHECK(bd_reference_open(&session->backend));
+    BD_CHECK(bd_agree(&session->world, open_reference(session)));
   } else {
     BD_CHECK(bd_agree(&session->world, bd_cpu_open(session->threads, &session->backend)));
   }

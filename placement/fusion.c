@@ -1,4 +1,5 @@
 #include "placement/passes.h"
+#include "placement/rewriter.h"
 
 /* Gives the one node that does the work of both, if there is one. `second` reads `first`'s result in `slot`. */
 typedef bool merge_function(bd_node *merged, const bd_node *first, const bd_node *second, bd_slot slot);
@@ -60,6 +61,20 @@ static bool end_with_activation(bd_node *merged, const bd_node *linear, const bd
   return linear->attributes.activation == BD_IDENTITY;
 }
 
+static bool end_with_gate(bd_node *merged, const bd_node *linear, const bd_node *gate, bd_slot slot) {
+  if (!end_with_activation(merged, linear, gate, slot)) return false;
+  merged->attributes.gated = true;
+  return !linear->in[BD_Y] && !linear->attributes.gated;
+}
+
+static bool end_with_residual(bd_node *merged, const bd_node *linear, const bd_node *sum, bd_slot slot) {
+  *merged = *linear;
+  merged->in[BD_Y] = sum->in[slot == BD_X ? BD_Y : BD_X];
+  merged->in[BD_BIAS] = sum->in[BD_BIAS];
+  merged->out[0] = sum->out[0];
+  return slot < BD_Z && !sum->in[BD_Z] && !sum->in[BD_X_ROWS] && !sum->in[BD_Y_ROWS] && !linear->fused;
+}
+
 static bool end_with_normalize(bd_node *merged, const bd_node *pool, const bd_node *normalize, bd_slot slot) {
   if (!end_with_cast(merged, pool, normalize, slot)) return false;
   merged->attributes.normalize = true;
@@ -114,6 +129,8 @@ static const pattern patterns[] = {
   {BD_OP_ACTIVATION, BD_OP_CAST,       end_with_cast,       false},
   {BD_OP_LAYER_NORM, BD_OP_CAST,       end_with_cast,       false},
   {BD_OP_LAYER_NORM, BD_OP_CAST,       also_cast,           true},
+  {BD_OP_LINEAR,     BD_OP_GATE,       end_with_gate,       false},
+  {BD_OP_LINEAR,     BD_OP_ADD,        end_with_residual,   false},
   {BD_OP_ADD,        BD_OP_LAYER_NORM, keep_sum,            true},
 };
 /* clang-format on */
@@ -131,9 +148,8 @@ typedef struct {
 } fuser;
 
 static bool accepted(const fuser *f, const bd_node *node) {
-  const bd_kernel *kernel = &f->backend->kernels[node->op];
   const bd_call call = bd_local_call(f->graph, node, f->mesh, f->bounds);
-  return kernel->run && (!kernel->accepts || kernel->accepts(&call));
+  return bd_backend_takes(f->backend, &call) && (!bd_has_fused_epilogue(&call) || bd_may_fuse_epilogues(f->graph, f->backend));
 }
 
 /* Whether the merged node's inputs exist by the turn of `place`. */

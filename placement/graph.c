@@ -41,7 +41,7 @@ static bd_range share_of(const bd_dim *dim, int64_t length, int parts, int part)
 }
 
 bd_tensor bd_local_tensor(const bd_value_info *value, const bd_mesh *mesh, const bd_sizes *sizes) {
-  bd_tensor tensor = {.dtype = value->dtype, .dims = value->dims};
+  bd_tensor tensor = {.dtype = value->dtype, .dims = value->dims, .fixed_scale = value->fixed_scale};
   for (int d = 0; d < value->dims; d++) {
     const bd_dim *dim = &value->shape[d];
     tensor.shape[d] = dim->size + (dim->symbol == BD_SHARDS ? mesh->size[BD_TENSOR_AXIS] : sizes->of[dim->symbol]);

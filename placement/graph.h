@@ -53,6 +53,7 @@ struct bd_value_info {
   bd_sbp placement[BD_AXES]; /* Where both axes split one dimension, the data axis cuts first. */
   int stage;                 /* of an activation, once placed; inputs and weights are on every stage that reads them */
   bd_dtype summand_dtype;    /* while P: 16 bits if it was made from such operands, which is how it then travels */
+  float fixed_scale;         /* of an activation in e4m3, unless each row has its own */
   bd_recipe recipe;
   bd_value smallest_table; /* of an input: among those whose rows it names */
   bd_precision precision;  /* of the scope that declared a matrix */

@@ -27,10 +27,9 @@ static bd_status prepare_step(bd_program *program, bd_step *step) {
   *call = bd_local_call(program->graph, node, &program->mesh, &program->bounds);
   if (bd_is_conversion(node->op)) call->workspace_bytes = bd_conversion_workspace(program->graph, node, call);
   if (node->op >= BD_OP_RESHAPE || bd_is_empty(call)) return BD_OK;
-  if (bd_shares_a_norm(call)) return BD_OK;
   if (node->op == BD_OP_LINEAR && program->backend->packs_from)
     call->in[BD_WEIGHT].dtype = program->backend->packs_from(call);
-  if (!kernel->run || (kernel->accepts && !kernel->accepts(call))) return refuse(program, node);
+  if (!bd_backend_takes(program->backend, call)) return refuse(program, node);
   return kernel->prepare ? kernel->prepare(program->backend, call) : BD_OK;
 }
 
@@ -141,7 +140,9 @@ bd_status bd_program_compile(bd_program *program, bd_graph *graph, const bd_mesh
   BD_CHECK(bd_fuse_attention(graph, backend));
   BD_CHECK(bd_place(graph, mesh));
   BD_CHECK(bd_fuse(graph, mesh, &program->bounds, backend));
+  bd_fix_scales(graph, mesh, &program->bounds, backend);
   BD_CHECK(bd_defer_norms(graph, mesh, &program->bounds, backend));
+  BD_CHECK(bd_narrow_biases(graph, mesh, &program->bounds, backend));
   BD_CHECK(BD_NEW(&program->arena, program->steps, bd_node_count(graph)));
   BD_CHECK(BD_NEW(&program->arena, program->storage, bd_value_count(graph)));
   const int longest_link = bd_max(mesh->stages, bd_max(mesh->size[BD_DATA_AXIS], mesh->size[BD_TENSOR_AXIS]));

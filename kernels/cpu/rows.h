@@ -87,13 +87,13 @@ static void sum_part(const void *job, team_member me) {
   int64_t row = part.begin / width, column = part.begin % width;
   for (int64_t left = part.count; left;) {
     const int64_t count = bd_min(bd_min(width - column, left), BLOCK_VALUES);
-    for (int o = 0; o < BD_OUTPUTS && bd_present(&call->out[o]); o++)
+    for (int o = 0; o < BD_ROW_WISE_OUTPUTS && bd_present(&call->out[o]); o++)
       write_sum(outs[o], row * width + column, count, operands_at(call, row, column, width));
     left -= count;
     column += count;
     if (column == width) row++, column = 0;
   }
-  for (int o = 0; o < BD_OUTPUTS; o++) finish_writing(outs[o]);
+  for (int o = 0; o < BD_ROW_WISE_OUTPUTS; o++) finish_writing(outs[o]);
 }
 
 typedef struct {
@@ -181,7 +181,7 @@ static void norm_part(const void *job, team_member me) {
                        {next.terms[0].data ? next.terms[0] : sum, next.terms[1].data ? next.terms[1] : sum}};
     for (int o = 0; o < results; o++) write_run(outs[o], row * width, width, normalised, &n, outs[o].dtype);
   }
-  for (int o = 0; o < BD_OUTPUTS; o++) finish_writing(outs[o]);
+  for (int o = 0; o < BD_ROW_WISE_OUTPUTS; o++) finish_writing(outs[o]);
 }
 
 /* With nothing fused, a norm needs no buffer, and threads can share a long row. */

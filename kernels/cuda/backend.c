@@ -129,6 +129,7 @@ static bd_status open_backend(const bd_group *world, int index, bd_backend **out
                                 .dtypes = 1U << BD_F32 | 1U << BD_F16 | 1U << BD_BF16,
                                 .default_dtype = BD_F16,
                                 .begin_batch = bd_cuda_begin_batch,
+                                .narrows_bias = bd_cuda_narrows_bias,
                                 .connect = connect_ranks,
                                 .close = close_backend},
                     .gpu = {.use_paths = use_paths, .vacate = vacate, .lap = bd_cuda_lap}};

@@ -109,6 +109,7 @@ bd_status bd_cuda_multiply(bd_cuda *cuda, const bd_call *call, const bd_cuda_pro
 
 /* The kernels. Each queues one call, on a thread that is using the GPU. */
 bool bd_cuda_accepts_linear(const bd_call *call);
+bool bd_cuda_narrows_bias(const bd_backend *backend, const bd_call *call);
 bd_status bd_cuda_prepare_linear(bd_backend *backend, bd_call *call);
 bd_status bd_cuda_pack_linear(bd_backend *backend, const bd_call *call, const void *weight);
 bd_status bd_cuda_linear(bd_cuda *cuda, const bd_call *call);

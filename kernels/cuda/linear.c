@@ -4,6 +4,7 @@
 
 #include "base/e4m3.h"
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/hopper/products.h"
 
 static bool is_fp8(const bd_call *call) { return call->attributes.precision == BD_FP8; }
 
@@ -40,9 +41,16 @@ static bool library_adds_bias(const bd_cuda *cuda, const bd_call *call) {
          weight[0] % 8 == 0 && weight[1] % 8 == 0 && sums_in_place(cuda, call);
 }
 
-/* The library wants the bias in the output's type. */
+/* The library wants the bias in the output's type. A constant one is loaded so. */
+bool bd_cuda_narrows_bias(const bd_backend *backend, const bd_call *call) {
+  const bd_cuda *cuda = (const bd_cuda *)backend;
+  return !bd_hopper_takes(cuda, call) && library_adds_bias(cuda, call);
+}
+
+/* Any other is cast into the workspace. */
 static bd_tensor narrow_bias(const bd_call *call) {
   bd_tensor bias = call->in[BD_BIAS];
+  if (bias.dtype == call->out[0].dtype) return bias;
   bias.dtype = call->out[0].dtype;
   bias.data = call->workspace;
   return bias;
@@ -51,9 +59,10 @@ static bd_tensor narrow_bias(const bd_call *call) {
 bd_status bd_cuda_prepare_linear(bd_backend *backend, bd_call *call) {
   const bd_cuda *cuda = (const bd_cuda *)backend;
   const bd_tensor bias = narrow_bias(call), sums = sums_of(cuda, call), weight = stored_weight(call);
+  if (is_fp8(call)) call->packed_bytes = bd_bytes(&weight);
+  if (bd_has_fused_epilogue(call)) return BD_OK;
   if (library_adds_bias(cuda, call)) call->workspace_bytes = bd_bytes(&bias);
   if (!sums_in_place(cuda, call)) call->workspace_bytes = bd_bytes(&sums);
-  if (is_fp8(call)) call->packed_bytes = bd_bytes(&weight);
   return BD_OK;
 }
 
@@ -89,8 +98,9 @@ bd_status bd_cuda_linear(bd_cuda *cuda, const bd_call *call) {
   if (is_fp8(call))
     *(cuda->blas_scales ? &product.scales : &left_over) = (bd_cuda_scales){bd_e4m3_scales(x), bd_e4m3_scales(&weight)};
   if (library_adds_bias(cuda, call)) {
-    BD_CHECK(bd_cuda_rowwise(cuda, &(bd_call){.op = BD_OP_CAST, .in[BD_X] = *bias, .out[0] = narrow_bias(call)}));
-    product.bias = call->workspace;
+    const bd_call cast = {.op = BD_OP_CAST, .in[BD_X] = *bias, .out[0] = narrow_bias(call)};
+    if (cast.out[0].data != bias->data) BD_CHECK(bd_cuda_rowwise(cuda, &cast));
+    product.bias = cast.out[0].data;
     return bd_cuda_multiply(cuda, call, &product);
   }
   BD_CHECK(bd_cuda_multiply(cuda, call, &product));

@@ -107,6 +107,11 @@ DEVICE void store_matrices(uint32_t row, const uint32_t (&m)[4]) {
                : "memory");
 }
 
+template <class T>
+DEVICE void store_for_tma(uint32_t address, T value) {
+  in_shared<T>(address) = value;
+}
+
 // A warpgroup that only copies gives its registers to those that multiply.
 template <int Registers>
 DEVICE void shrink_registers() {

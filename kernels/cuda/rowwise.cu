@@ -38,11 +38,12 @@ struct Quantised {
   uint8_t *bytes;
   float *scales;
   int stride;
+  float fixed_peak;  // what a fixed scale makes room for, or 0
 };
 
 struct Rowwise {
   Term terms[BD_TERMS], gate;
-  Output outputs[BD_OUTPUTS], sum;  // The sum is the values before the norm.
+  Output outputs[BD_ROW_WISE_OUTPUTS], sum;  // The sum is the values before the norm.
   Quantised quantised;
   bd_cuda_scales of_x;
   const float *bias, *gamma, *beta;
@@ -226,7 +227,9 @@ __global__ void __launch_bounds__(kThreads, Fp8 ? 4 : 5)
     }
     if (pass == kMean) mean = across_team(total, Sum(), team) / args.width;
     if (pass == kVariance) scale = 1 / sqrtf(across_team(total, Sum(), team) / args.width + args.epsilon);
-    if (quantises && pass == kResult) peak = across_team(peak, Largest(), team);
+    if (!quantises || pass != kResult) continue;
+    peak = across_team(peak, Largest(), team);
+    if (quantised.fixed_peak != 0) peak = peak <= quantised.fixed_peak ? quantised.fixed_peak : NAN;
   }
   if (!quantises || row >= args.rows) return;
   if (member == 0) quantised.scales[row] = peak / BD_E4M3_LARGEST;
@@ -286,10 +289,10 @@ bd_status queue(bd_cuda *cuda, const bd_call *call, int64_t term_stride, bd_cuda
     args.gate = args.terms[0];
     args.gate.data = static_cast<const char *>(args.gate.data) + args.width * bd_dtype_size(args.gate.dtype);
   }
-  for (int o = 0; o < BD_OUTPUTS; ++o) {
+  for (int o = 0; o < BD_ROW_WISE_OUTPUTS; ++o) {
     const bd_tensor &out = call->out[o];
     if (out.dtype == BD_E4M3)
-      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width))};
+      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width)), out.fixed_scale * BD_E4M3_LARGEST};
     else
       args.outputs[o] = {size.admit(out), out.dtype};
   }

@@ -216,7 +216,7 @@ bool as_layer_norm(const bd_call *call, bd_call &norm) {
   };
   norm = *call;
   norm.op = BD_OP_LAYER_NORM;
-  norm.out[0] = {call->out[0].data, call->out[0].dtype, 2, {bd_statistic_count(call), width}, {}};
+  norm.out[0] = {call->out[0].data, call->out[0].dtype, 2, {bd_statistic_count(call), width}, {}, 0};
   return !layout.stride[BD_STATISTIC][0] && width == bd_population(call) && width <= kShortRow &&
          spans_row(BD_GAMMA, BD_FACTOR) && spans_row(BD_BETA, BD_SUMMAND);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/e4m3.h"
 #include "kernels/reference/reference.h"
 
 double bd_element(const bd_tensor *tensor, int64_t index) {
@@ -14,6 +15,19 @@ double bd_element(const bd_tensor *tensor, int64_t index) {
 
 void bd_set_element(const bd_tensor *tensor, int64_t index, float value) {
   bd_convert((char *)tensor->data + index * bd_dtype_size(tensor->dtype), tensor->dtype, &value, BD_F32, 1);
+}
+
+void bd_read_row(float *values, const bd_tensor *matrix, int64_t row) {
+  const int64_t width = bd_row_width(matrix);
+  if (matrix->dtype == BD_E4M3) return bd_dequantise_row(values, matrix, row);
+  bd_convert(values, BD_F32, (const char *)matrix->data + row * bd_row_bytes(matrix->dtype, width), matrix->dtype, width);
+}
+
+void bd_write_row(const bd_tensor *matrix, int64_t row, const float *values) {
+  if (!bd_present(matrix)) return;
+  const int64_t width = bd_row_width(matrix);
+  if (matrix->dtype == BD_E4M3) return bd_quantise_row(matrix, row, values);
+  bd_convert((char *)matrix->data + row * bd_row_bytes(matrix->dtype, width), matrix->dtype, values, BD_F32, width);
 }
 
 static void coordinates_of(const bd_tensor *tensor, int64_t index, int64_t at[BD_MAX_DIMS]) {

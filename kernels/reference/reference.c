@@ -6,10 +6,9 @@
 #include <string.h>
 #include <threads.h>
 
-#include "base/e4m3.h"
 #include "kernels/reference/widened.h"
 
-static double activated(bd_activation activation, double x) {
+double bd_activated(bd_activation activation, double x) {
   switch (activation) {
     case BD_GELU: return x / 2 * (1 + erf(x * M_SQRT1_2));
     case BD_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
@@ -28,45 +27,34 @@ static double before_norm(const bd_call *call, int64_t row, int64_t column) {
     if (bd_present(term) && own >= 0 && own < bd_row_count(term))
       sum += bd_element(term, own * bd_row_width(term) + column);
   }
-  return activated(call->attributes.activation, sum);
+  return bd_activated(call->attributes.activation, sum);
 }
 
 static bd_status prepare_rowwise(bd_backend *backend, bd_call *call) {
   (void)backend;
-  call->workspace_bytes = bd_row_width(call->out) * sizeof(double);
-  return BD_OK;
-}
-
-/* Only a plain cast gives e4m3 here. */
-static bd_status quantise(const bd_call *call) {
-  const bd_tensor *x = &call->in[BD_X];
-  const int64_t width = x->shape[1];
-  for (int64_t row = 0; row < x->shape[0]; row++) {
-    bd_convert(call->workspace, BD_F32, (const char *)x->data + row * bd_row_bytes(x->dtype, width), x->dtype, width);
-    bd_quantise_row(call->out, row, call->workspace);
-  }
+  call->workspace_bytes = bd_row_width(call->out) * (sizeof(double) + sizeof(float));
   return BD_OK;
 }
 
 static bd_status rowwise(bd_backend *backend, const bd_call *call) {
   (void)backend;
-  if (call->out[0].dtype == BD_E4M3) return quantise(call);
   const bd_attributes *a = &call->attributes;
   const bool has_norm = call->op == BD_OP_LAYER_NORM;
   const int64_t width = bd_row_width(call->out);
   double *x = call->workspace;
+  float *result = (float *)(x + width);
   for (int64_t row = 0; row < bd_row_count(call->out); row++) {
     double mean = 0, variance = 0;
     for (int64_t i = 0; i < width; i++) x[i] = before_norm(call, row, i);
     for (int64_t i = 0; i < width && has_norm && !a->rms; i++) mean += x[i] / width;
     for (int64_t i = 0; i < width && has_norm; i++) variance += (x[i] - mean) * (x[i] - mean) / width;
     const double deviation = has_norm ? sqrt(variance + a->epsilon) : 1;
-    for (int64_t i = 0; i < width; i++) {
-      const double result = (x[i] - mean) / deviation * bd_broadcast_element(&call->in[BD_GAMMA], &i, 1, 1) +
-                            bd_broadcast_element(&call->in[BD_BETA], &i, 1, 0);
-      bd_set_element(&call->out[0], row * width + i, result);
-      if (bd_present(&call->out[1])) bd_set_element(&call->out[1], row * width + i, a->keeps_sum ? x[i] : result);
-    }
+    for (int64_t i = 0; i < width; i++)
+      result[i] = (x[i] - mean) / deviation * bd_broadcast_element(&call->in[BD_GAMMA], &i, 1, 1) +
+                  bd_broadcast_element(&call->in[BD_BETA], &i, 1, 0);
+    bd_write_row(&call->out[0], row, result);
+    for (int64_t i = 0; i < width && a->keeps_sum; i++) result[i] = x[i];
+    bd_write_row(&call->out[1], row, result);
   }
   return BD_OK;
 }
@@ -77,7 +65,7 @@ static bd_status gate(bd_backend *backend, const bd_call *call) {
   float *out = call->out[0].data;
   for (int64_t i = 0; i < count; i++) {
     const float *x = (const float *)call->in[BD_X].data + i / width * 2 * width + i % width;
-    out[i] = activated(call->attributes.activation, x[0]) * x[width];
+    out[i] = bd_activated(call->attributes.activation, x[0]) * x[width];
   }
   return BD_OK;
 }
@@ -87,44 +75,6 @@ BD_VECTORISED static double dot(const float *a, const float *b, int64_t count) {
 #pragma omp simd reduction(+ : sum)
   for (int64_t i = 0; i < count; i++) sum += (double)a[i] * b[i];
   return sum;
-}
-
-static bd_status prepare_linear(bd_backend *backend, bd_call *call) {
-  (void)backend;
-  const int64_t rows = call->in[BD_X].shape[0], depth = call->in[BD_X].shape[1];
-  if (call->attributes.precision)
-    call->workspace_bytes = bd_row_bytes(BD_E4M3, depth) + (rows + 1) * depth * sizeof(float);
-  return BD_OK;
-}
-
-/* Each row of the weight goes through e4m3 as it is used. */
-static bd_status fp8_linear(const bd_call *call) {
-  const bd_tensor *weight = &call->in[BD_WEIGHT];
-  const int64_t rows = call->out[0].shape[0], width = weight->shape[0], depth = weight->shape[1];
-  const bd_tensor rounded = {call->workspace, BD_E4M3, .dims = 2, .shape = {1, depth}};
-  float *factors = (float *)((char *)call->workspace + bd_bytes(&rounded)), *x = factors + depth;
-  for (int64_t row = 0; row < rows; row++) bd_dequantise_row(x + row * depth, &call->in[BD_X], row);
-  for (int64_t column = 0; column < width; column++) {
-    const char *stored = (const char *)weight->data + column * bd_row_bytes(weight->dtype, depth);
-    bd_convert(factors, BD_F32, stored, weight->dtype, depth);
-    bd_quantise_row(&rounded, 0, factors);
-    bd_dequantise_row(factors, &rounded, 0);
-    for (int64_t row = 0; row < rows; row++)
-      bd_set_element(call->out, row * width + column, dot(x + row * depth, factors, depth));
-  }
-  return BD_OK;
-}
-
-static bd_status linear(bd_backend *backend, const bd_call *call) {
-  (void)backend;
-  if (call->attributes.precision) return fp8_linear(call);
-  const float *x = call->in[BD_X].data, *weight = call->in[BD_WEIGHT].data;
-  float *out = call->out[0].data;
-  const int64_t rows = call->out[0].shape[0], width = call->out[0].shape[1], depth = call->in[BD_X].shape[1];
-  for (int64_t row = 0; row < rows; row++)
-    for (int64_t column = 0; column < width; column++)
-      out[row * width + column] = dot(x + row * depth, weight + column * depth, depth);
-  return BD_OK;
 }
 
 static bd_status rotary(bd_backend *backend, const bd_call *call) {
@@ -217,7 +167,7 @@ static bd_status term_weights(bd_backend *backend, const bd_call *call) {
   for (int64_t s = 0; s < out->shape[0]; s++) {
     float *own = (float *)out->data + s * out->shape[1] + logits->origin[1];
     bd_pool_rows(BD_POOL_MAX, logits->data, offsets[s], offsets[s + 1], logits->shape[1], own);
-    for (int64_t i = 0; i < logits->shape[1]; i++) own[i] = log1p(activated(BD_RELU, own[i]));
+    for (int64_t i = 0; i < logits->shape[1]; i++) own[i] = log1p(bd_activated(BD_RELU, own[i]));
   }
   return BD_OK;
 }
@@ -240,7 +190,7 @@ static bd_widening_backend reference = {
         .plain_only = true,
         .kernels =
             {
-                [BD_OP_LINEAR] = {.prepare = prepare_linear, .run = linear},
+                [BD_OP_LINEAR] = {.prepare = bd_reference_prepare_linear, .run = bd_reference_linear},
                 [BD_OP_GATE] = {.run = gate},
                 [BD_OP_ROTARY] = {.run = rotary},
                 [BD_OP_ATTENTION] = {.prepare = prepare_attention, .run = attention},
@@ -264,7 +214,7 @@ static bd_widening_backend reference = {
 static void complete_table(void) {
   for (bd_op op = BD_OP_GATHER; op <= BD_OP_LAYER_NORM; op++)
     reference.backend.kernels[op] = (bd_kernel){.prepare = prepare_rowwise, .run = rowwise};
-  for (bd_op op = BD_OP_LINEAR; op <= BD_OP_TERM_WEIGHTS; op++) bd_widen_kernel(&reference, op, 1U << BD_F32);
+  for (bd_op op = BD_OP_GATE; op <= BD_OP_TERM_WEIGHTS; op++) bd_widen_kernel(&reference, op, 1U << BD_F32);
   bd_widen_kernel(&reference, BD_OP_MATMUL, 1U << BD_F32);
 }
 
@@ -272,5 +222,30 @@ bd_status bd_reference_open(bd_backend **out) {
   static once_flag once = ONCE_FLAG_INIT;
   call_once(&once, complete_table);
   *out = &reference.backend;
+  return BD_OK;
+}
+
+static bool takes_epilogue(const bd_call *call) {
+  /* As on a Hopper, fp8 has none for a pre-norm layer. */
+  const bool is_pre_norm = call->attributes.gated || (bd_present(&call->in[BD_Y]) && !bd_present(&call->out[1]));
+  return call->op != BD_OP_ATTENTION && !(is_pre_norm && call->attributes.precision == BD_FP8);
+}
+
+static bool takes_logits(const bd_call *call) { return !bd_present(&call->in[BD_WEIGHT]); }
+
+static bd_widening_backend fusing;
+
+static void complete_fusing_table(void) {
+  fusing = reference;
+  fusing.backend.plain_only = false;
+  fusing.backend.defers_norm = takes_epilogue;
+  fusing.backend.kernels[BD_OP_TOP_K].accepts = fusing.backend.kernels[BD_OP_TERM_WEIGHTS].accepts = takes_logits;
+}
+
+bd_status bd_fusing_reference_open(bd_backend **out) {
+  static once_flag once = ONCE_FLAG_INIT;
+  BD_CHECK(bd_reference_open(out));
+  call_once(&once, complete_fusing_table);
+  *out = &fusing.backend;
   return BD_OK;
 }

@@ -9,6 +9,15 @@ double bd_element(const bd_tensor *tensor, int64_t index);
 double bd_broadcast_element(const bd_tensor *operand, const int64_t *at, int dims, double absent);
 void bd_set_element(const bd_tensor *tensor, int64_t index, float value);
 
+/* Rows of any float type, or of e4m3. Writing to a matrix that is absent does nothing. */
+void bd_read_row(float *values, const bd_tensor *matrix, int64_t row);
+void bd_write_row(const bd_tensor *matrix, int64_t row, const float *values);
+
+double bd_activated(bd_activation activation, double x);
+
+bd_status bd_reference_prepare_linear(bd_backend *backend, bd_call *call);
+bd_status bd_reference_linear(bd_backend *backend, const bd_call *call);
+
 bd_status bd_reference_affine(bd_backend *backend, const bd_call *call);
 bd_status bd_reference_matmul(bd_backend *backend, const bd_call *call);
 bd_status bd_reference_softmax(bd_backend *backend, const bd_call *call);

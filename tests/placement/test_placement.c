@@ -110,7 +110,7 @@ TEST(a_bias_after_an_activation_stays_after_it) {
   assert_steps(&graph, bd_mesh_of(1, 0, 1, 1), *state, "gather; linear + relu; bias");
 }
 
-static bool takes_any(const bd_call *call) { return bd_shares_a_norm(call); }
+static bool takes_any(const bd_call *call) { return bd_has_fused_epilogue(call); }
 static bool takes_no_gelu(const bd_call *call) { return call->attributes.activation != BD_GELU; }
 
 TEST(a_norm_is_deferred_only_if_every_reader_can_apply_it) {

@@ -16,7 +16,7 @@ struct AttentionArguments {
   int reach_back, reach_ahead;   // at most `farthest`
   const float *bias;             // NULL or [heads, 2 * farthest + 1]
 
-  bool interleaved;
+  bool interleaved, writes_e4m3;
   const float *mask;        // NULL, or for sequences of one length
   int64_t mask_strides[3];  // by sequence, head and query
 
@@ -57,6 +57,7 @@ inline AttentionArguments attention_arguments(const bd_cuda *cuda, const bd_call
   args.reach_ahead = bd_min(attributes.reach_ahead, args.farthest);
   if (bd_present(&call->in[BD_BIAS])) args.bias = static_cast<float *>(call->in[BD_BIAS].data);
   args.interleaved = attributes.interleaved;
+  args.writes_e4m3 = call->out[0].dtype == BD_E4M3;
   const bd_tensor &mask = call->in[BD_Y];
   if (!bd_present(&mask)) return args;
   args.mask = static_cast<float *>(mask.data);

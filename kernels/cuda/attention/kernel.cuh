@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/cuda/attention/arguments.cuh"
+#include "kernels/cuda/attention/e4m3_output.cuh"
 #include "kernels/cuda/attention/job_queue.cuh"
 #include "kernels/cuda/attention/softmax.cuh"
 #include "kernels/cuda/attention/warp_products.cuh"
@@ -182,6 +183,12 @@ struct AttentionWarp {
     const int width = args.heads * head_size();
     T *token = static_cast<T *>(args.out) + int64_t(job.first_token + job.first_query) * width;
     float row_scale[2] = {softmax.normalizer(0), softmax.normalizer(1)};
+    if constexpr (kIsHalf<T> && !kWide && !Masked) {
+      if (kHasWgmma && args.writes_e4m3) {
+        uint8_t *bytes = static_cast<uint8_t *>(args.out) + int64_t(job.first_token + job.first_query) * width;
+        return store_in_e4m3<Layout>(bytes + blockIdx.x * HeadDim, width, job.length - job.first_query, softmax.out, row_scale, spare_tile);
+      }
+    }
     if constexpr (Masked)
       for (float &scale : row_scale) scale = scale == INFINITY ? 0 : scale;  // The query saw no key.
     Layout::store(token + blockIdx.x * head_size(), width, rows_for_lane(job.length - job.first_query), softmax.out,

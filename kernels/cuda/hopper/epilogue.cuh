@@ -2,6 +2,7 @@
 // its own TMA transfers, so the epilogue needs no block-wide barrier.
 #pragma once
 
+#include "base/e4m3.h"
 #include "kernels/cuda/hopper/patch.cuh"
 
 namespace hopper {
@@ -32,21 +33,25 @@ class WarpEpilogue {
 #pragma unroll
       for (int batch = 0; batch < V::kBandChunks; batch += V::kBatchChunks) {
         const int chunk = band * V::kBandChunks + batch;
-        Patch patches[kBatchPatches];
+        Patches patches;
         if constexpr (V::kResidual) read_residual(patches, round, chunk);
 #pragma unroll
         for (int i = 0; i < kBatchPatches; ++i) {
-          const int patch = batch * kChunkPatches + i, entry = 4 * patch + lane % 4;
-          const auto *sums = accumulator[band] + 2 * patch;
-          if constexpr (V::kResidual)
-            patches[i] = add_residual<V>(sums, constants, entry, rows, patches[i], moments);
+          const int patch = batch * OutChunk::kPatches + i;
+          const PatchSums<V> sums = {accumulator[band] + 2 * patch, constants, 4 * patch + lane % 4};
+          if constexpr (V::kHasMoments)
+            patches[i] = add_normed_residual(sums, rows, patches[i], moments);
+          else if constexpr (V::kResidual)
+            patches[i] = add_residual(sums, patches[i]);
+          else if constexpr (V::kGate)
+            patches[i] = gate(sums, args.product.gate);
           else
-            patches[i] = scale_and_activate<V>(sums, constants, entry, rows);
+            patches[i] = scale_and_activate(sums, rows);
         }
         store(patches, origin(tile, chunk));
         if constexpr (V::kResidual) request_residual(tile, round, chunk + V::kResidualSlots);
       }
-      if constexpr (V::kResidual) store_moments(moments, tile, band);
+      if constexpr (V::kHasMoments) store_moments(moments, tile, band);
     }
     shared.constants_empty[group].arrive();
   }
@@ -58,8 +63,10 @@ class WarpEpilogue {
   }
 
  private:
-  static constexpr int kChunks = V::kBands * V::kBandChunks;
-  static constexpr int kBatchPatches = V::kBatchChunks * kChunkPatches;
+  using OutChunk = typename V::OutChunk;
+  static constexpr int kValueBytes = sizeof(typename V::Output), kChunks = V::kBands * V::kBandChunks;
+  static constexpr int kBatchPatches = V::kBatchChunks * OutChunk::kPatches;
+  using Patches = Patch<typename V::Output>[kBatchPatches];
 
   typename V::Shared &shared;
   const Arguments &args;
@@ -68,14 +75,7 @@ class WarpEpilogue {
   DEVICE uint8_t *staging() const { return shared.staging[group][warp]; }
   DEVICE int band_row(int band) const { return band * kMmaRows + warp * kWarpRows; }
   DEVICE Position origin(Position tile, int chunk) const {
-    return {tile.row + band_row(chunk / V::kBandChunks), tile.column + chunk % V::kBandChunks * kChunkColumns};
-  }
-
-  // The row that this lane names to ldmatrix or stmatrix, in swizzled chunks.
-  DEVICE uint32_t matrix_row(const uint8_t *chunks, int patch) const {
-    const int row = lane % 16, unit = patch % kChunkPatches * 2 + lane / 16;
-    return shared_address(chunks +
-                          (patch / kChunkPatches * kChunkBytes + row * kChunkRowBytes + (unit ^ row % 8) * 16));
+    return {tile.row + band_row(chunk / V::kBandChunks), tile.column + chunk % V::kBandChunks * OutChunk::kColumns};
   }
 
   struct ResidualSlot {
@@ -84,36 +84,54 @@ class WarpEpilogue {
     uint32_t phase;
   };
   DEVICE ResidualSlot residual_slot(int round, int chunk) const {
-    const uint32_t serial = round * kChunks + chunk, slot = serial % V::kResidualSlots;
-    return {staging() + V::kResidualOffset + slot * kChunkBytes, shared.residual_full[group][warp][slot],
-            serial / V::kResidualSlots};
+    static_assert(kChunks % V::kResidualSlots == 0);
+    const uint32_t slot = chunk % V::kResidualSlots, laps = kChunks / V::kResidualSlots;
+    return {staging() + V::kResidualOffset + slot * OutChunk::kBytes, shared.residual_full[group][warp][slot],
+            round * laps + chunk / V::kResidualSlots};
   }
 
   DEVICE void request_residual(Position tile, int round, int chunk) {
     if (chunk >= kChunks || !elect_one()) return;
     const ResidualSlot slot = residual_slot(round, chunk);
     const Position at = origin(tile, chunk);
-    slot.full.arrive_expecting(kChunkBytes);
-    tma_load(slot.data, args.residual, 2 * at.column, at.row, slot.full);
+    slot.full.arrive_expecting(OutChunk::kBytes);
+    tma_load(slot.data, args.residual, kValueBytes * at.column, at.row, slot.full);
   }
 
-  DEVICE void read_residual(Patch (&patches)[kBatchPatches], int round, int chunk) {
+  DEVICE void read_residual(Patches &patches, int round, int chunk) {
     const ResidualSlot slot = residual_slot(round, chunk);
     slot.full.wait(slot.phase);
 #pragma unroll
-    for (int i = 0; i < kBatchPatches; ++i) load_matrices(patches[i].pairs, matrix_row(slot.data, i));
+    for (int i = 0; i < kBatchPatches; ++i) OutChunk::load(patches[i], slot.data, i, lane);
   }
 
-  DEVICE void store(const Patch (&patches)[kBatchPatches], Position at) {
+  DEVICE void stage_in_e4m3(Patches &patches) {
+    if constexpr (V::kResidual) {
+      const uint32_t factor = both_halves(1 / BD_E4M3_SUM_SCALE);
+#pragma unroll
+      for (int i = 0; i < 4 * kBatchPatches; ++i)
+        patches[i / 4].pairs[i % 4] = half2_multiply(patches[i / 4].pairs[i % 4], factor);
+    }
+    poison_saturated_rows(patches);
+#pragma unroll
+    for (int i = 0; i < kBatchPatches; ++i) Chunk<e4m3>::store(staging() + V::kE4m3Offset, i, lane, patches[i]);
+  }
+
+  DEVICE void store(Patches &patches, Position at) {
     drain();
 #pragma unroll
-    for (int i = 0; i < kBatchPatches; ++i) store_matrices(matrix_row(staging(), i), patches[i].pairs);
+    for (int i = 0; i < kBatchPatches; ++i)
+      if (V::kWritesOutput) OutChunk::store(staging(), i, lane, patches[i]);
+    if constexpr (V::kWritesE4m3) stage_in_e4m3(patches);
     publish_to_tma();
     __syncwarp();
     if (!elect_one()) return;
 #pragma unroll
-    for (int chunk = 0; chunk < V::kBatchChunks; ++chunk)
-      tma_store(args.y, 2 * (at.column + chunk * kChunkColumns), at.row, staging() + chunk * kChunkBytes);
+    for (int chunk = 0; chunk < V::kBatchChunks; ++chunk) {
+      const int column = at.column + chunk * OutChunk::kColumns;
+      if (V::kWritesOutput) tma_store(args.y, kValueBytes * column, at.row, staging() + chunk * OutChunk::kBytes);
+      if (V::kWritesE4m3) tma_store(args.y_in_e4m3, column, at.row, staging() + V::kE4m3Offset + chunk * Chunk<e4m3>::kBytes);
+    }
     tma_commit_stores();
   }
 
@@ -129,7 +147,7 @@ class WarpEpilogue {
         total.y += __shfl_xor_sync(kAllLanes, total.y, partner);
       }
       const int row = tile.row + band_row(band) + lane / 4 + 8 * half;
-      if (lane % 4 == 0 && row < product.m)
+      if (lane % 4 == 0 && row < product.m && product.moments)
         product.moments[size_t(tile.column / V::kColumns) * product.m + row] = total;
     }
   }

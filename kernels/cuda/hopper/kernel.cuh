@@ -108,7 +108,8 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     prefetch_tensor_map(args.x);
     prefetch_tensor_map(args.w);
     if (V::kResidual) prefetch_tensor_map(args.residual);
-    prefetch_tensor_map(args.y);
+    if (V::kWritesOutput) prefetch_tensor_map(args.y);
+    if (V::kWritesE4m3) prefetch_tensor_map(args.y_in_e4m3);
   }
   publish_barriers();
   previous.await();

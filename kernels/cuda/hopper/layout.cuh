@@ -1,21 +1,28 @@
 // The arguments of a product, the sizes and shared memory of one variant of its kernel, and the order of its tiles.
 #pragma once
 
-#include <cuda_fp8.h>
-
+#include "kernels/cuda/hopper/chunk.cuh"
 #include "kernels/cuda/ptx_sm90.cuh"
-#include "kernels/cuda/ptx_tma.cuh"
 
 namespace hopper {
 
-using e4m3 = __nv_fp8_e4m3;
-
-// With p = x w^T, times the scales of e4m3's rows. Mean and rstd describe the rows that Product::norm names.
+// With p = x w^T, times the scales of e4m3. Mean and rstd describe the rows that Product::norm names.
 enum class Epilogue {
   kLinear,    // y = rstd * p + bias
-  kGelu,      // y = gelu(rstd * p + bias)
-  kResidual,  // y = p + bias + gamma * (residual - mean) * rstd, and the moments of y
+  kGelu,      // y = gelu(rstd * p + bias); from e4m3, y is e4m3 with a scale of 1
+  kResidual,  // y = p + bias + gamma * (residual - mean) * rstd, its moments, and from e4m3 a copy in e4m3;
+              // from bf16, y = p + bias + residual, in fp32
+  kGate,      // y = activation(left half of p) * right half
 };
+
+// f(2h) = h + h tanh(c0 h + c1 h^3 + c2 h^5)
+struct Activation {
+  float c0, c1, c2;
+};
+
+// A fit, within 3e-5.
+__host__ __device__ constexpr Activation erf_gelu() { return {1.59501577F, 0.296045168F, -0.0112485373F}; }
+constexpr Activation kTanhGelu = {1.59576912F, 0.285419265F, 0}, kSilu = {1, 0, 0};
 
 // The statistics of a LayerNorm that has not been applied yet.
 struct DeferredNorm {
@@ -25,17 +32,20 @@ struct DeferredNorm {
   float epsilon;
 };
 
-// y [m, n] from x [m, k] and w [n, k]
+// y [m, n] from x [m, k] and w [n, k], or for a gate w [2n, k]
 struct Product {
   int m, n, k;
-  const float *bias, *gamma;         // [n]; NULL for zeros and for ones
-  DeferredNorm norm;                 // of the residual if there is one, and otherwise of x
+  const float *bias, *gamma;  // [n]; NULL for zeros and for ones
+  DeferredNorm norm;          // of the residual if there is one, and otherwise of x
+  float2 *moments;            // NULL, or [tiles along n][m]
+  Activation gate;
+
   const float *x_scales, *w_scales;  // [m] and [n], for e4m3
-  float2 *moments;                   // [tiles along n][m]
+  float x_scale;                     // in place of x_scales, if that is NULL
 };
 
 struct Arguments {
-  CUtensorMap x, w, residual, y;
+  CUtensorMap x, w, residual, y, y_in_e4m3;
   Product product;
 };
 
@@ -54,32 +64,32 @@ constexpr int kSharedLimit = 227 * 1024;
 constexpr int kStageRowBytes = 128;  // the depth of one stage of the pipeline
 constexpr int kMmaRows = 64, kMmaDepthBytes = 32;
 
-// A warp owns 16 rows of each 64-row band of a tile. A patch is 16 columns of them: four pairs of values for each
-// lane, and one stmatrix. A chunk is 64 columns of them: one TMA box.
-constexpr int kWarpRows = 16, kPatchColumns = 16, kChunkColumns = 64;
-constexpr int kChunkPatches = kChunkColumns / kPatchColumns;
-constexpr int kChunkRowBytes = 2 * kChunkColumns, kChunkBytes = kWarpRows * kChunkRowBytes;
-
 DEVICE int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 template <class T, Epilogue Kind, int TilingIndex>
 struct Variant {
   using Input = T;
   static constexpr bool kScaled = std::is_same_v<T, e4m3>;
-  using Output = std::conditional_t<kScaled, half, T>;
-  static constexpr int kRows = kTilings[TilingIndex].rows, kColumns = kTilings[TilingIndex].columns;
-  static constexpr int kCluster = kTilings[TilingIndex].cluster;
-  static constexpr int kBands = kRows / kMmaRows, kBandChunks = kColumns / kChunkColumns;
   static constexpr bool kGelu = Kind == Epilogue::kGelu, kResidual = Kind == Epilogue::kResidual;
-  static_assert(!kScaled || !kResidual, "x's scales take the place of a norm's");
+  static constexpr bool kGate = Kind == Epilogue::kGate;
+  static constexpr bool kIsBf16 = std::is_same_v<T, nv_bfloat16>, kHasMoments = kResidual && !kIsBf16;
+  static constexpr bool kWritesE4m3 = kScaled && (kGelu || kResidual), kWritesOutput = !(kScaled && kGelu);
+  using Output = std::conditional_t<!kIsBf16, half, std::conditional_t<kResidual, float, T>>;
+  using OutChunk = Chunk<Output>;
+
+  static constexpr int kRows = kTilings[TilingIndex].rows, kColumns = kTilings[TilingIndex].columns;
+  static constexpr int kOutColumns = kGate ? kColumns / 2 : kColumns, kCluster = kTilings[TilingIndex].cluster;
+  static constexpr int kBands = kRows / kMmaRows, kBandChunks = kOutColumns / OutChunk::kColumns;
+  static_assert(kOutColumns % OutChunk::kColumns == 0);
 
   // Chunks stored behind one fence. With a residual, shared memory has room for one only.
   static constexpr int kBatchChunks = kResidual ? 1 : kBandChunks;
   static constexpr int kResidualSlots = kResidual ? 2 : 0;
 
-  // One warp's staging memory holds its results, and then its residual.
-  static constexpr int kResidualOffset = kBatchChunks * kChunkBytes;
-  static constexpr int kStagingBytes = kResidualOffset + kResidualSlots * kChunkBytes;
+  // One warp's staging memory holds its results, then those in e4m3, and then its residual.
+  static constexpr int kE4m3Offset = kWritesOutput * kBatchChunks * OutChunk::kBytes;
+  static constexpr int kResidualOffset = kE4m3Offset + kWritesE4m3 * kBatchChunks * Chunk<e4m3>::kBytes;
+  static constexpr int kStagingBytes = kResidualOffset + kResidualSlots * OutChunk::kBytes;
 
   using Accumulator = float[kBands][kColumns / 8][4];
 
@@ -88,8 +98,8 @@ struct Variant {
   };
   // Entry 4p + l % 4 of a column vector holds the four columns that lane l has in patch p.
   struct Constants {
-    float4 bias[kColumns / 4], scale[kColumns / 4];  // gamma, or w's scales
-    float2 row[kRows];                               // rstd and -mean * rstd, or x's scale
+    float4 bias[kColumns / 4], gamma[kColumns / 4], scale[kColumns / 4];
+    float2 row[kRows];  // rstd and -mean * rstd; without a residual, the first includes x's scale
   };
 
   static constexpr int kBarrierBytes = 512;
@@ -123,11 +133,11 @@ struct Schedule {
   DEVICE bool has(int turn) const { return index(turn) < uint32_t(row_tiles() * column_tiles()); }
   DEVICE Position tile(int turn) const {
     const int row = index(turn) / column_tiles(), column = index(turn) % column_tiles();
-    return {(row * V::kCluster + rank()) * V::kRows, column * V::kColumns};
+    return {(row * V::kCluster + rank()) * V::kRows, column * V::kOutColumns};
   }
 
   DEVICE int row_tiles() const { return ceil_div(product.m, V::kRows * V::kCluster); }
-  DEVICE int column_tiles() const { return ceil_div(product.n, V::kColumns); }
+  DEVICE int column_tiles() const { return ceil_div(product.n, V::kOutColumns); }
   static DEVICE uint32_t index(int turn) { return (blockIdx.x + turn * gridDim.x) / V::kCluster; }
 };
 

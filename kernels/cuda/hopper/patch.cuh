@@ -5,64 +5,115 @@
 
 namespace hopper {
 
-// Pair p lies in row lane / 4 + 8 (p % 2), and in columns 8 (p / 2) + 2 (lane % 4) + {0, 1}. Accumulators, ldmatrix and
-// stmatrix all use this order.
-struct Patch {
-  uint32_t pairs[4];
-};
-
-// The erf form of GELU, x Phi(x) = h + h (2 Phi(2h) - 1) with h = x / 2, where the bracket is fitted as the tanh of an
-// odd polynomial. It is within 3e-5, and shorter than rowwise.cu's: beside wgmma, an epilogue issues at best every
-// third cycle. Callers get h for free by halving their constants.
-DEVICE float gelu_of_twice(float h) {
-  constexpr float c0 = 1.59501577F, c1 = 0.296045168F, c2 = -0.0112485373F;
+// Callers get h, which is x / 2, for free by halving their constants. It is shorter than rowwise.cu's activations:
+// beside wgmma, an epilogue issues at best every third cycle.
+DEVICE float activation_of_twice(float h, Activation f) {
   const float square = h * h;
-  // Saturation is free, and keeps the negative c2 from turning the polynomial round at large h.
-  return fmaf(h, fast_tanh(h * fmaf(square, __saturatef(fmaf(square, c2, c1)), c0)), h);
+  // Saturation is free, and keeps a negative c2 from turning the polynomial round at large h.
+  return fmaf(h, fast_tanh(h * fmaf(square, __saturatef(fmaf(square, f.c2, f.c1)), f.c0)), h);
+}
+
+DEVICE uint32_t both_halves(float value) { return __half_as_ushort(half(value)) * 0x10001U; }
+
+// For results in e4m3: half the instructions, and an error of 1.2e-3 that their rounding hides.
+DEVICE uint32_t half2_gelu_of_twice(uint32_t h) {
+  const uint32_t polynomial = half2_fma(half2_multiply(h, both_halves(0.2776F)), h, both_halves(1.6003F));
+  return half2_fma(h, half2_tanh(half2_multiply(h, polynomial)), h);
+}
+
+// Puts a NaN in each row that e4m3 would clip.
+template <int Count>
+DEVICE void poison_saturated_rows(Patch<half> (&patches)[Count]) {
+  constexpr float kToInfinity = 146.125F;  // the largest factor that leaves 448 finite in fp16
+#pragma unroll
+  for (int row = 0; row < 2; ++row) {
+    uint32_t peak = patches[0].pairs[row];
+#pragma unroll
+    for (int i = 1; i < 2 * Count; ++i) peak = half2_larger_magnitude(peak, patches[i / 2].pairs[i % 2 * 2 + row]);
+    patches[0].pairs[row] = half2_fma(half2_multiply(peak, both_halves(kToInfinity)), 0, patches[0].pairs[row]);
+  }
 }
 
 DEVICE float2 columns_of(float4 entry, int pair) {
   return pair < 2 ? float2{entry.x, entry.y} : float2{entry.z, entry.w};
 }
 
-// `sums` points at the patch's two blocks of the accumulator.
-DEVICE float2 sums_of(const float (*sums)[4], int pair) {
-  return {sums[pair / 2][pair % 2 * 2], sums[pair / 2][pair % 2 * 2 + 1]};
-}
-
+// A lane's sums in one patch, with the constants of their columns.
 template <class V>
-DEVICE Patch scale_and_activate(const float (*sums)[4], const typename V::Constants &constants, int entry,
-                                const float2 (&rows)[2]) {
-  const float4 biases = constants.bias[entry], scales = V::kScaled ? constants.scale[entry] : float4{1, 1, 1, 1};
-  Patch result;
+struct PatchSums {
+  const float (*blocks)[4];  // two of the accumulator
+  const float4 biases, gammas, scales;
+
+  DEVICE PatchSums(const float (*blocks)[4], const typename V::Constants &constants, int entry)
+      : blocks(blocks),
+        biases(constants.bias[entry]),
+        gammas(V::kHasMoments ? constants.gamma[entry] : float4{}),
+        scales(V::kScaled ? constants.scale[entry] : float4{1, 1, 1, 1}) {}
+
+  DEVICE float2 bare(int pair, int patches_on = 0) const {
+    const float *sums = blocks[2 * patches_on + pair / 2] + pair % 2 * 2;
+    return {sums[0], sums[1]};
+  }
+  DEVICE float2 scaled(int pair) const {
+    const float2 sums = bare(pair), scale = columns_of(scales, pair);
+    return {sums.x * scale.x, sums.y * scale.y};
+  }
+  DEVICE float2 bias(int pair) const { return columns_of(biases, pair); }
+  DEVICE float2 gamma(int pair) const { return columns_of(gammas, pair); }
+};
+
+template <class V, class T = typename V::Output>
+DEVICE Patch<T> scale_and_activate(const PatchSums<V> &sums, const float2 (&rows)[2]) {
+  Patch<T> result;
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
-    const float2 product = sums_of(sums, pair), bias = columns_of(biases, pair), scale = columns_of(scales, pair);
+    const float2 product = sums.scaled(pair), bias = sums.bias(pair);
     const float row_scale = rows[pair % 2].x;
-    float2 y = {fmaf(product.x * scale.x, row_scale, bias.x), fmaf(product.y * scale.y, row_scale, bias.y)};
-    if (V::kGelu) y = {gelu_of_twice(y.x), gelu_of_twice(y.y)};
-    result.pairs[pair] = pack<typename V::Output>(y.x, y.y);
+    float2 y = {fmaf(product.x, row_scale, bias.x), fmaf(product.y, row_scale, bias.y)};
+    if (V::kGelu && !V::kScaled) y = {activation_of_twice(y.x, erf_gelu()), activation_of_twice(y.y, erf_gelu())};
+    result.pairs[pair] = pack<T>(y.x, y.y);
+    if (V::kGelu && V::kScaled) result.pairs[pair] = half2_gelu_of_twice(result.pairs[pair]);
+  }
+  return result;
+}
+
+template <class V, class T = typename V::Output>
+DEVICE Patch<T> gate(const PatchSums<V> &sums, Activation f) {
+  Patch<T> result;
+#pragma unroll
+  for (int pair = 0; pair < 4; ++pair) {
+    const float2 left = sums.bare(pair), right = sums.bare(pair, V::kOutColumns / kPatchColumns);
+    result.pairs[pair] =
+        pack<T>(activation_of_twice(left.x / 2, f) * right.x, activation_of_twice(left.y / 2, f) * right.y);
   }
   return result;
 }
 
 template <class V>
-DEVICE Patch add_residual(const float (*sums)[4], const typename V::Constants &constants, int entry,
-                          const float2 (&rows)[2], Patch residual, float2 (&moments)[2]) {
-  using T = typename V::Output;
-  const float4 biases = constants.bias[entry], gammas = constants.scale[entry];
-  Patch result;
+DEVICE Patch<float> add_residual(const PatchSums<V> &sums, Patch<float> residual) {
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
-    const float2 product = sums_of(sums, pair), bias = columns_of(biases, pair), gamma = columns_of(gammas, pair);
-    const float2 raw = {unpack<T>(residual.pairs[pair], 0), unpack<T>(residual.pairs[pair], 1)};
+    residual.pairs[pair].x += sums.bare(pair).x + sums.bias(pair).x;
+    residual.pairs[pair].y += sums.bare(pair).y + sums.bias(pair).y;
+  }
+  return residual;
+}
+
+template <class V>
+DEVICE Patch<half> add_normed_residual(const PatchSums<V> &sums, const float2 (&rows)[2], Patch<half> residual,
+                                       float2 (&moments)[2]) {
+  Patch<half> result;
+#pragma unroll
+  for (int pair = 0; pair < 4; ++pair) {
+    const float2 product = sums.scaled(pair), bias = sums.bias(pair), gamma = sums.gamma(pair);
+    const float2 raw = {unpack<half>(residual.pairs[pair], 0), unpack<half>(residual.pairs[pair], 1)};
     const auto [rstd, shift] = rows[pair % 2];
     const float2 y = {product.x + fmaf(fmaf(raw.x, rstd, shift), gamma.x, bias.x),
                       product.y + fmaf(fmaf(raw.y, rstd, shift), gamma.y, bias.y)};
     auto &[sum, squares] = moments[pair % 2];
     sum += y.x + y.y;
     squares = fmaf(y.x, y.x, fmaf(y.y, y.y, squares));
-    result.pairs[pair] = pack<T>(y.x, y.y);
+    result.pairs[pair] = pack<half>(y.x, y.y);
   }
   return result;
 }

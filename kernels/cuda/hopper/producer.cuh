@@ -6,10 +6,23 @@
 
 namespace hopper {
 
+// A tile of w comes in parts: one from each block of a pair, or a gate's left and right.
+template <class V>
+DEVICE void load_weights(typename V::Stage &stage, const Arguments &args, int byte, int column, Mbarrier &full) {
+  constexpr int kPartRows = V::kColumns / 2;
+  const int part_stride = V::kGate ? args.product.n : kPartRows;
+  if constexpr (V::kCluster == 2) {
+    const int part = Schedule<V>::rank();
+    tma_multicast(stage.w[part * kPartRows], args.w, byte, column + part * part_stride, full, 0b11);
+  } else {
+    tma_load(stage.w, args.w, byte, column, full);
+    if (V::kGate) tma_load(stage.w[kPartRows], args.w, byte, column + part_stride, full);
+  }
+}
+
 template <class V>
 DEVICE void stream_operands(typename V::Shared &shared, const Arguments &args) {
   const Schedule<V> schedule{args.product};
-  const int w_share = schedule.rank() * (V::kColumns / V::kCluster);
   uint32_t step = 0;
   const auto wait_until_empty = [&] { shared.stage_empty[step % V::kStages].wait(step / V::kStages - 1); };
 
@@ -23,10 +36,7 @@ DEVICE void stream_operands(typename V::Shared &shared, const Arguments &args) {
       wait_until_empty();
       full.arrive_expecting(sizeof stage);  // A box outside the matrix still counts all its bytes.
       tma_load(stage.x, args.x, byte, tile.row, full);
-      if constexpr (V::kCluster == 1)
-        tma_load(stage.w, args.w, byte, tile.column, full);
-      else
-        tma_multicast(stage.w[w_share], args.w, byte, tile.column + w_share, full, (1 << V::kCluster) - 1);
+      load_weights<V>(stage, args, byte, tile.column, full);
     }
   }
   // The block must outlive the arrivals that its neighbour still sends to it.
@@ -75,14 +85,17 @@ DEVICE float4 column_constants(const float *vector, int c, int n, float absent, 
 template <class V>
 DEVICE void prepare_constants(typename V::Shared &shared, const Product &product, int group, int lane) {
   constexpr int kLaneRows = V::kRows / 32;
-  constexpr float kFactor = V::kGelu ? 0.5F : 1;  // for gelu_of_twice
+  constexpr float kFactor = V::kGelu ? 0.5F : 1;  // for activation_of_twice
+  // With a residual, a row's constants are that one's, so x's scale joins those of the columns.
+  const float row_factor = V::kScaled && !V::kResidual ? kFactor * product.x_scale : kFactor;
+  const bool rows_have_scales = V::kScaled && !V::kResidual && product.x_scales;
   const Schedule<V> schedule{product};
   auto &constants = shared.constants[group];
 
   for (int turn = group; schedule.has(turn); turn += kGroups) {
     const Position tile = schedule.tile(turn);
     float2 rows[kLaneRows] = {};
-    if constexpr (V::kScaled)
+    if (rows_have_scales)
       gather_scales(rows, product, tile.row + lane);
     else
       gather_moments(rows, product, tile.row + lane);
@@ -91,13 +104,15 @@ DEVICE void prepare_constants(typename V::Shared &shared, const Product &product
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i)
       constants.row[lane + 32 * i] =
-          V::kScaled ? float2{kFactor * rows[i].x, 0} : row_constants(rows[i], product.norm, kFactor);
+          rows_have_scales ? float2{kFactor * rows[i].x, 0} : row_constants(rows[i], product.norm, row_factor);
 #pragma unroll 1
     for (int entry = lane; entry < V::kColumns / 4; entry += 32) {
       const int column = tile.column + entry / 4 * kPatchColumns + entry % 4 * 2;
       constants.bias[entry] = column_constants(product.bias, column, product.n, 0, kFactor);
-      if (V::kResidual || V::kScaled)
-        constants.scale[entry] = column_constants(V::kScaled ? product.w_scales : product.gamma, column, product.n, 1);
+      if (V::kHasMoments) constants.gamma[entry] = column_constants(product.gamma, column, product.n, 1);
+      if (V::kScaled)
+        constants.scale[entry] =
+            column_constants(product.w_scales, column, product.n, 1, V::kResidual ? product.x_scale : 1);
     }
     shared.constants_full[group].arrive();
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 
 #include "base/e4m3.h"
 #include "kernels/cuda/hopper/kernel.cuh"
@@ -11,57 +12,105 @@ namespace hopper {
 namespace {
 
 struct Kernel {
-  bd_dtype input;
+  bd_dtype input, output;
   Epilogue epilogue;
   int tiling;
   decltype(&multiply<Variant<half, Epilogue::kLinear, kWide>>) function;
   size_t shared_bytes;
 };
 
+template <class T>
+constexpr bd_dtype kDtype = sizeof(T) == 1 ? BD_E4M3 : sizeof(T) == 4 ? BD_F32 : kIsHalf<T> ? BD_F16 : BD_BF16;
+
 template <class T, Epilogue Kind, int TilingIndex>
 constexpr Kernel built() {
   using V = Variant<T, Kind, TilingIndex>;
   static_assert(V::kColumns >= BD_MOMENT_COLUMNS, "each tile of a row has room for its moments");
-  const bd_dtype input = V::kScaled ? BD_E4M3 : std::is_same_v<T, half> ? BD_F16 : BD_BF16;
-  return {input, Kind, TilingIndex, multiply<V>, sizeof(typename V::Shared)};
+  const bd_dtype output = V::kWritesOutput ? kDtype<typename V::Output> : BD_E4M3;
+  return {kDtype<T>, output, Kind, TilingIndex, multiply<V>, sizeof(typename V::Shared)};
 }
 
-// Each takes half a second to compile, so bf16 has fewer tilings. Its residual is fp32, and so not ours to add.
-// A result in e4m3 needs a pass over whole rows for their scales, and that pass applies the GELU too.
+#define WITH_EVERY_TILING(T, kind) built<T, kind, kWide>(), built<T, kind, kTall>(), built<T, kind, kSquare>(), built<T, kind, kSmall>()
+
+// Each takes half a second to compile, so bf16 has fewer tilings. Half of a wide tile is no whole chunk for a gate.
 const Kernel kKernels[] = {
-    built<half, Epilogue::kLinear, kWide>(),        built<half, Epilogue::kLinear, kTall>(),
-    built<half, Epilogue::kLinear, kSquare>(),      built<half, Epilogue::kLinear, kSmall>(),
-    built<half, Epilogue::kGelu, kWide>(),          built<half, Epilogue::kGelu, kTall>(),
-    built<half, Epilogue::kGelu, kSquare>(),        built<half, Epilogue::kGelu, kSmall>(),
-    built<half, Epilogue::kResidual, kWide>(),      built<half, Epilogue::kResidual, kTall>(),
-    built<half, Epilogue::kResidual, kSquare>(),    built<half, Epilogue::kResidual, kSmall>(),
-    built<nv_bfloat16, Epilogue::kLinear, kWide>(), built<nv_bfloat16, Epilogue::kLinear, kSmall>(),
-    built<nv_bfloat16, Epilogue::kGelu, kWide>(),   built<nv_bfloat16, Epilogue::kGelu, kSmall>(),
-    built<e4m3, Epilogue::kLinear, kWide>(),        built<e4m3, Epilogue::kLinear, kTall>(),
-    built<e4m3, Epilogue::kLinear, kSquare>(),      built<e4m3, Epilogue::kLinear, kSmall>(),
+    WITH_EVERY_TILING(half, Epilogue::kLinear),
+    WITH_EVERY_TILING(half, Epilogue::kGelu),
+    WITH_EVERY_TILING(half, Epilogue::kResidual),
+    WITH_EVERY_TILING(e4m3, Epilogue::kLinear),
+    WITH_EVERY_TILING(e4m3, Epilogue::kGelu),
+    WITH_EVERY_TILING(e4m3, Epilogue::kResidual),
+    built<nv_bfloat16, Epilogue::kLinear, kWide>(),
+    built<nv_bfloat16, Epilogue::kLinear, kSmall>(),
+    built<nv_bfloat16, Epilogue::kGelu, kWide>(),
+    built<nv_bfloat16, Epilogue::kGelu, kSmall>(),
+    built<nv_bfloat16, Epilogue::kResidual, kWide>(),
+    built<nv_bfloat16, Epilogue::kResidual, kTall>(),
+    built<nv_bfloat16, Epilogue::kResidual, kSmall>(),
+    built<nv_bfloat16, Epilogue::kGate, kTall>(),
+    built<nv_bfloat16, Epilogue::kGate, kSmall>(),
 };
 
 struct Problem {
-  bd_dtype input;
+  bd_dtype input, output;
   Epilogue epilogue;
-  int64_t m, n;
+  int64_t m, n;  // n counts both halves of a gate
 
-  bool suits(const Kernel &kernel) const { return kernel.input == input && kernel.epilogue == epilogue; }
+  bool suits(const Kernel &kernel) const {
+    return kernel.input == input && kernel.output == output && kernel.epilogue == epilogue;
+  }
   int64_t column_tiles(const Tiling &t) const { return bd_ceil_div(n, t.columns); }
   int64_t cluster_tiles(const Tiling &t) const { return bd_ceil_div(m, t.rows * t.cluster) * column_tiles(t); }
 };
 
-Problem problem_of(const bd_call *call) {
-  const Epilogue epilogue = bd_present(&call->in[BD_Y])              ? Epilogue::kResidual
-                            : call->attributes.activation == BD_GELU ? Epilogue::kGelu
-                                                                     : Epilogue::kLinear;
-  return {call->in[BD_X].dtype, epilogue, bd_row_count(call->out), bd_row_width(call->out)};
+Epilogue epilogue_of(const bd_call *call) {
+  if (call->attributes.gated) return Epilogue::kGate;
+  if (bd_present(&call->in[BD_Y])) return Epilogue::kResidual;
+  return call->attributes.activation == BD_GELU ? Epilogue::kGelu : Epilogue::kLinear;
 }
 
-bool has_our_types(const bd_call *call) {
-  const bd_dtype x = call->in[BD_X].dtype, out = call->out[0].dtype;
-  if (call->attributes.precision != BD_UNQUANTISED) return x == BD_E4M3 && out == BD_F16 && !bd_shares_a_norm(call);
-  return out == x && call->in[BD_WEIGHT].dtype == x && (!bd_present(&call->in[BD_Y]) || call->in[BD_Y].dtype == x);
+Problem problem_of(const bd_call *call) {
+  return {call->in[BD_X].dtype, call->out[0].dtype, epilogue_of(call), bd_row_count(call->out), call->in[BD_WEIGHT].shape[0]};
+}
+
+std::optional<Activation> gate_of(bd_activation activation) {
+  switch (activation) {
+    case BD_GELU: return erf_gelu();
+    case BD_GELU_TANH: return kTanhGelu;
+    case BD_SILU: return kSilu;
+    default: return {};
+  }
+}
+
+// Whether the epilogue has a use for all that the call gives it.
+bool fits_epilogue(const bd_call *call, Epilogue epilogue) {
+  const bd_tensor &x = call->in[BD_X], &y = call->out[0], &bias = call->in[BD_BIAS];
+  const bd_activation activation = call->attributes.activation;
+  const bool has_moments = bd_present(&call->in[BD_MOMENTS]) || bd_present(&call->out[1]);
+  if (bd_present(&bias) && bias.dtype != BD_F32) return false;
+  if (epilogue == Epilogue::kGate) return gate_of(activation) && !bd_present(&bias) && !has_moments;
+  if (epilogue == Epilogue::kResidual) {
+    if (activation != BD_IDENTITY || call->in[BD_Y].dtype != y.dtype) return false;
+    if (x.dtype == BD_E4M3) return x.fixed_scale != 0 && call->out[2].fixed_scale == BD_E4M3_SUM_SCALE;
+    return !bd_present(&call->out[2]) && !(y.dtype == BD_F32 && has_moments);
+  }
+  if (bd_present(&call->out[1]) || (y.dtype == BD_E4M3 && y.fixed_scale != 1)) return false;
+  return epilogue == Epilogue::kGelu || activation == BD_IDENTITY;
+}
+
+bool accepts_gemm(const bd_call *call) {
+  constexpr int64_t kLargest = 1 << 24;  // so that coordinates in bytes, and counts of tiles and steps, fit 32 bits
+  const Problem problem = problem_of(call);
+  const int64_t k = bd_row_width(&call->in[BD_X]);
+  const bd_dtype weights = call->attributes.precision == BD_FP8 ? BD_E4M3 : call->in[BD_WEIGHT].dtype;
+  return weights == problem.input && fits_epilogue(call, problem.epilogue) && bd_row_width(call->out) % 16 == 0 &&
+         k % 16 == 0 && std::max({problem.m, problem.n, k}) <= kLargest &&
+         std::any_of(std::begin(kKernels), std::end(kKernels), [&](const Kernel &each) { return problem.suits(each); });
+}
+
+bool attention_writes_e4m3(const bd_call *call) {
+  const bool is_masked = bd_present(&call->in[BD_Y]) || call->attributes.interleaved;
+  return call->in[BD_X].dtype == BD_F16 && call->attributes.head_size <= 64 && !is_masked && bd_cuda_fits_packed_attention(call);
 }
 
 // A block fills a multiprocessor.
@@ -84,7 +133,7 @@ const Kernel &choose(const bd_cuda *cuda, const bd_call *call, const Problem &pr
   const auto duration = [&](const Kernel &kernel) -> float {
     const Tiling &t = kTilings[kernel.tiling];
     if (!problem.suits(kernel)) return INFINITY;
-    if (is_preferred(cuda, kernel.tiling, problem)) return 0;
+    if (call->tiling ? call->tiling == kernel.tiling + 1 : is_preferred(cuda, kernel.tiling, problem)) return 0;
     return bd_ceil_div(problem.cluster_tiles(t), resident_clusters(cuda, call, t)) * t.cost * t.rows * t.columns;
   };
   return *std::min_element(std::begin(kKernels), std::end(kKernels),
@@ -96,12 +145,40 @@ T *data_or_null(const bd_tensor &tensor) {
   return bd_present(&tensor) ? static_cast<T *>(tensor.data) : nullptr;
 }
 
+static_assert(std::size(kTilings) == BD_GEMM_TILINGS);
+
+// Moments come from fp16 or e4m3, which have the same tilings.
 DeferredNorm norm_of(const bd_cuda *cuda, const bd_call *call) {
   if (!bd_present(&call->in[BD_MOMENTS])) return {};
   const bd_tensor &rows = call->in[bd_present(&call->in[BD_Y]) ? BD_Y : BD_X];
-  const Problem source = {rows.dtype, Epilogue::kResidual, bd_row_count(&rows), bd_row_width(&rows)};
+  const Problem source = {BD_F16, BD_F16, Epilogue::kResidual, bd_row_count(&rows), bd_row_width(&rows)};
   const int parts = source.column_tiles(kTilings[choose(cuda, call, source).tiling]);
   return {data_or_null<float2>(call->in[BD_MOMENTS]), parts, int(source.n), call->attributes.epsilon};
+}
+
+Product product_of(const bd_cuda *cuda, const bd_call *call, const bd_tensor &weight) {
+  const bd_tensor &x = call->in[BD_X];
+  Product product = {};
+  product.m = bd_row_count(call->out);
+  product.n = bd_row_width(call->out);
+  product.k = bd_row_width(&x);
+  product.bias = data_or_null<float>(call->in[BD_BIAS]);
+  product.gamma = data_or_null<float>(call->in[BD_GAMMA]);
+  product.norm = norm_of(cuda, call);
+  product.moments = data_or_null<float2>(call->out[1]);
+  product.gate = gate_of(call->attributes.activation).value_or(Activation{});
+  if (x.dtype != BD_E4M3) return product;
+  product.w_scales = bd_e4m3_scales(&weight);
+  product.x_scale = x.fixed_scale;
+  if (x.fixed_scale == 0) product.x_scales = bd_e4m3_scales(&x);
+  return product;
+}
+
+// For a matrix that epilogues read or write, if it is present.
+bd_status map_chunks(const bd_cuda *cuda, const bd_tensor &matrix, CUtensorMap *map) {
+  if (!bd_present(&matrix)) return BD_OK;
+  const int row_bytes = matrix.dtype == BD_E4M3 ? Chunk<e4m3>::kRowBytes : Chunk<half>::kRowBytes;
+  return bd_hopper_map(cuda, &matrix, kWarpRows, row_bytes, map);
 }
 
 // A pair must lie within one group of multiprocessors, so fewer may fit than half their count.
@@ -129,21 +206,16 @@ bd_status bd_hopper_load_kernels(bd_cuda *cuda) {
   return count_pairs(cuda, kKernels[0]);
 }
 
+// Other kernels than GEMMs are asked only whether they can write e4m3 with a fixed scale.
 bool bd_hopper_accepts(const bd_call *call) {
-  constexpr int64_t kLargest = 1 << 24;  // so that coordinates in bytes, and counts of tiles and steps, fit 32 bits
-  const Problem problem = problem_of(call);
-  const int64_t k = bd_row_width(&call->in[BD_X]);
-  return has_our_types(call) &&
-         call->attributes.activation == (problem.epilogue == Epilogue::kGelu ? BD_GELU : BD_IDENTITY) &&
-         bd_present(&call->out[1]) == (problem.epilogue == Epilogue::kResidual) && problem.n % 16 == 0 && k % 16 == 0 &&
-         std::max({problem.m, problem.n, k}) <= kLargest &&
-         std::any_of(std::begin(kKernels), std::end(kKernels), [&](const Kernel &each) { return problem.suits(each); });
+  if (call->op == BD_OP_ATTENTION) return attention_writes_e4m3(call);
+  return call->op == BD_OP_LINEAR ? accepts_gemm(call) : call->op == BD_OP_CAST;
 }
 
 // The library's caller may lend memory that is not aligned.
 bool bd_hopper_takes(const bd_cuda *cuda, const bd_call *call) {
-  if (bd_shares_a_norm(call)) return true;
-  if (!bd_cuda_uses(cuda, BD_PATH_HOPPER_GEMM) || !bd_hopper_accepts(call)) return false;
+  if (bd_has_fused_epilogue(call)) return true;
+  if (!bd_cuda_uses(cuda, BD_PATH_HOPPER_GEMM) || !accepts_gemm(call)) return false;
   return bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);
 }
 
@@ -153,22 +225,14 @@ bd_status bd_hopper_linear(bd_cuda *cuda, const bd_call *call) {
   const Tiling &tiling = kTilings[kernel.tiling];
   bd_tensor weight = call->in[BD_WEIGHT];
   weight.dtype = problem.input;  // For fp8 it was packed so.
-  const bool scaled = problem.input == BD_E4M3;
   Arguments args = {};
-  args.product = {int(problem.m),
-                  int(problem.n),
-                  int(bd_row_width(&call->in[BD_X])),
-                  data_or_null<float>(call->in[BD_BIAS]),
-                  data_or_null<float>(call->in[BD_GAMMA]),
-                  norm_of(cuda, call),
-                  scaled ? bd_e4m3_scales(&call->in[BD_X]) : nullptr,
-                  scaled ? bd_e4m3_scales(&weight) : nullptr,
-                  data_or_null<float2>(call->out[1])};
-  BD_CHECK(bd_hopper_map(cuda, &call->in[BD_X], tiling.rows, &args.x));
-  BD_CHECK(bd_hopper_map(cuda, &weight, tiling.columns / tiling.cluster, &args.w));
-  BD_CHECK(bd_hopper_map(cuda, &call->out[0], kWarpRows, &args.y));
-  if (problem.epilogue == Epilogue::kResidual)
-    BD_CHECK(bd_hopper_map(cuda, &call->in[BD_Y], kWarpRows, &args.residual));
+  args.product = product_of(cuda, call, weight);
+  const int w_parts = call->attributes.gated ? 2 : tiling.cluster;
+  BD_CHECK(bd_hopper_map(cuda, &call->in[BD_X], tiling.rows, kStageRowBytes, &args.x));
+  BD_CHECK(bd_hopper_map(cuda, &weight, tiling.columns / w_parts, kStageRowBytes, &args.w));
+  BD_CHECK(map_chunks(cuda, call->in[BD_Y], &args.residual));
+  BD_CHECK(map_chunks(cuda, call->out[0], problem.output == BD_E4M3 ? &args.y_in_e4m3 : &args.y));
+  BD_CHECK(map_chunks(cuda, call->out[2], &args.y_in_e4m3));
 
   const int64_t clusters = bd_min(resident_clusters(cuda, call, tiling), problem.cluster_tiles(tiling));
   const Grid grid = {dim3(clusters * tiling.cluster), kBlockThreads, kernel.shared_bytes, unsigned(tiling.cluster)};

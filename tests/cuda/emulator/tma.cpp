@@ -6,29 +6,27 @@
 
 namespace {
 
-constexpr unsigned kBoxBytes = 128;
-
 struct Map {
   char *data;
   int64_t row_bytes, rows, stride;
-  unsigned box_rows;
+  unsigned box_width, box_rows;
 
-  unsigned box_bytes() const { return box_rows * kBoxBytes; }
+  unsigned box_bytes() const { return box_rows * box_width; }
 };
 
 CUresult encode(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *data, const cuuint64_t *size,
                 const cuuint64_t *stride, const cuuint32_t *box, const cuuint32_t *step,
                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
                 CUtensorMapFloatOOBfill fill) {
-  RULE(type == CU_TENSOR_MAP_DATA_TYPE_UINT8 && rank == 2 && step[0] == 1 && step[1] == 1 && box[0] == kBoxBytes &&
-           interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == CU_TENSOR_MAP_SWIZZLE_128B &&
+  RULE(type == CU_TENSOR_MAP_DATA_TYPE_UINT8 && rank == 2 && step[0] == 1 && step[1] == 1 && (box[0] == 64 || box[0] == 128) &&
+           interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == (box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B) &&
            fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-       "the emulator's tensor maps are matrices of bytes, in swizzled boxes 128 wide");
+       "the emulator's tensor maps are matrices of bytes, in boxes as wide as their swizzle");
   RULE(uintptr_t(map) % 64 == 0, "a tensor map is aligned to 64 bytes");
   if (uintptr_t(data) % 16 || *stride % 16 || *stride < size[0] || !size[0] || !size[1] || !box[1] || box[1] > 256)
     return CUDA_ERROR_INVALID_VALUE;
   RULE(on_gpu(data, *stride * (size[1] - 1) + size[0]), "a tensor map's matrix lies within an allocation");
-  const Map plain = {static_cast<char *>(data), int64_t(size[0]), int64_t(size[1]), int64_t(*stride), box[1]};
+  const Map plain = {static_cast<char *>(data), int64_t(size[0]), int64_t(size[1]), int64_t(*stride), box[0], box[1]};
   *map = {};
   memcpy(map, &plain, sizeof plain);
   return CUDA_SUCCESS;
@@ -53,10 +51,11 @@ struct Box {
   void each_unit(Move move) const {
     RULE(block->running, "a block outlives the copies to and from its shared memory");
     for (unsigned r = 0; r < map.box_rows; ++r) {
-      for (unsigned unit = 0; unit < kBoxBytes / 16; ++unit) {
+      for (unsigned unit = 0; unit < map.box_width / 16; ++unit) {
         const int64_t y = int64_t(row) + r, x = int64_t(byte) + 16 * unit;
         const bool inside = y >= 0 && y < map.rows && x >= 0 && x < map.row_bytes;
-        move(&block->shared_memory[address + r * kBoxBytes + (unit ^ r % 8) * 16],
+        const unsigned offset = r * map.box_width + 16 * unit, swizzle = offset / 128 % (map.box_width / 16);
+        move(&block->shared_memory[address + (offset ^ swizzle * 16)],
              inside ? map.data + y * map.stride + x : nullptr);
       }
     }
@@ -124,7 +123,7 @@ void tma_multicast(void *to, const CUtensorMap &map, int byte, int row, Mbarrier
 
 void tma_store(const CUtensorMap &map, int byte, int row, const void *from) {
   for (unsigned lane = 0; lane < 32; ++lane)
-    RULE(!warp_thread(lane).has_unpublished_writes, "a fence lies between stmatrix and the store that reads it");
+    RULE(!warp_thread(lane).has_unpublished_writes, "a fence lies between a write to shared memory and the store that reads it");
   this_thread->stores.open.emplace_back([box = Box(map, this_thread->block, from, byte, row)] {
     box.each_unit([](const char *shared, char *global) {
       if (global) memcpy(global, shared, 16);

@@ -26,6 +26,8 @@
 
 using std::max;
 using std::min;
+template <class T>
+constexpr bool kIsHalf = std::is_same_v<T, half>;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 inline int lane_id() { return threadIdx.x % 32; }

@@ -53,6 +53,12 @@ inline void store_matrices(uint32_t row, const uint32_t (&m)[4]) {
   this_thread->has_unpublished_writes = true;
 }
 
+template <class T>
+void store_for_tma(uint32_t address, T value) {
+  in_shared<T>(address) = value;
+  this_thread->has_unpublished_writes = true;
+}
+
 template <int Registers>
 void shrink_registers() {}
 template <int Registers>

@@ -1,0 +1,36 @@
+// Attention's result in e4m3 with a fixed scale, for the fp8 GEMM that follows it on Hopper.
+#pragma once
+
+#include <cuda_fp8.h>
+
+#include "base/e4m3.h"
+#include "kernels/cuda/attention/tile.cuh"
+
+// As Tile::store, with 8 bytes in each chunk. A row that e4m3 would clip gets NaNs.
+template <class Layout, int Blocks>
+DEVICE void store_in_e4m3(uint8_t *to, int row_stride, int rows, const float (&c)[Blocks][4], const float (&scale)[2],
+                          uint32_t tile) {
+  static_assert(BD_E4M3_ACTIVATION_SCALE == 1);
+  __syncwarp();  // every lane is done reading the tile
+  const uint32_t first_pair = tile + Layout::offset(lane_id() / 4, 0) + lane_id() % 4 * 2;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    float peak = 0;
+#pragma unroll
+    for (const auto &block : c) peak = fmaxf(peak, fmaxf(fabsf(block[2 * r]), fabsf(block[2 * r + 1])));
+    const float factor = peak * scale[r] <= BD_E4M3_LARGEST ? scale[r] : NAN;
+#pragma unroll
+    for (int n = 0; n < Blocks; ++n)
+      in_shared<uint16_t>((first_pair ^ 16 * n) + 8 * r * Layout::kRowBytes) =
+          __nv_fp8x2_e4m3(float2{c[n][2 * r] * factor, c[n][2 * r + 1] * factor}).__x;
+  }
+  __syncwarp();
+  const int row = lane_id() / Layout::kRowChunks, chunk = lane_id() % Layout::kRowChunks;
+  const uint32_t from = tile + Layout::offset(row, chunk);
+  to += uint32_t(row * row_stride + chunk * 8);
+#pragma unroll
+  for (int pass = 0; pass < kTileRows; pass += Layout::kPassRows) {
+    const uint2 bytes = in_shared<uint2>(Layout::below(from, pass));
+    if (pass < rows - row) *reinterpret_cast<uint2 *>(to + pass * row_stride) = bytes;
+  }
+}

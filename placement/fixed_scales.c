@@ -1,0 +1,53 @@
+/* A row's own scale is known only once the whole row is. With a fixed one, a GEMM or attention can write e4m3 itself. */
+#include "base/e4m3.h"
+#include "placement/passes.h"
+#include "placement/rewriter.h"
+
+/* Such a model's activations can pass any fixed scale. */
+static bool is_pre_norm(const bd_rewriter *r) {
+  for (const bd_node *node = bd_nodes(r->graph); node < bd_nodes_end(r); node++)
+    if (node->attributes.keeps_sum) return true;
+  return false;
+}
+
+/* Not in a norm's result, nor in what a collective has brought: a pass over whole rows quantises those anyway. */
+static bool gains_from_fixed_scale(const bd_rewriter *r, const bd_node *maker) {
+  const bd_node *source = maker->op == BD_OP_LINEAR ? maker : bd_producer_of(r, maker->in[BD_X]);
+  if (maker->op == BD_OP_LAYER_NORM || !source) return false;
+  return source == maker || source->op == BD_OP_ATTENTION;
+}
+
+static void move_cast_into_attention(const bd_rewriter *r, bd_node *cast) {
+  bd_node *attention = bd_producer_of(r, cast->in[BD_X]), merged = *attention;
+  merged.out[0] = cast->out[0];
+  merged.fused |= 1U << BD_OP_ATTENTION | 1U << BD_OP_CAST;
+  if (!bd_has_one_reader(r, attention->out[0]) || !bd_accepted(r, &merged)) return;
+  *attention = merged;
+  bd_remove_node(r, cast);
+}
+
+static void fix_scale_of_x(const bd_rewriter *r, const bd_node *gemm) {
+  const bd_value x = gemm->in[BD_X];
+  bd_node *maker = bd_producer_of(r, x);
+  if (!maker || !gains_from_fixed_scale(r, maker) || !bd_has_one_reader(r, x)) return;
+  bd_info(r->graph, x)->fixed_scale = BD_E4M3_ACTIVATION_SCALE;
+  if (!bd_accepted(r, maker) || !bd_accepted(r, gemm))
+    bd_info(r->graph, x)->fixed_scale = 0;
+  else if (maker->op == BD_OP_CAST)
+    move_cast_into_attention(r, maker);
+}
+
+void bd_fix_scales(bd_graph *graph, const bd_mesh *mesh, const bd_sizes *bounds, const bd_backend *backend) {
+  const bd_rewriter r = {graph, mesh, bounds, backend};
+  if (!bd_may_fuse_epilogues(graph, backend) || is_pre_norm(&r)) return;
+  for (int i = bd_node_count(graph) - 1; i >= 0; i--) {
+    const bd_node *node = bd_nodes(graph) + i;
+    if (node->op == BD_OP_LINEAR && node->attributes.precision == BD_FP8) fix_scale_of_x(&r, node);
+  }
+}
+
+bool bd_has_fixed_scales(const bd_graph *graph) {
+  for (const bd_node *node = bd_nodes(graph); node < bd_nodes(graph) + bd_node_count(graph); node++)
+    if (bd_info(graph, node->in[BD_X])->fixed_scale != 0) return true;
+  return false;
+}
