@@ -7,7 +7,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 add_executable(bert_dist
-  call_cases.c console.c doctor.c kernel_cases.c main.c options.c
+  call_cases.c console.c doctor.c epilogue_cases.c kernel_cases.c main.c options.c
   job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
   job/unit.c job/windows.c job/work.c
   tasks/example.c tasks/scores.c tasks/spans.c tasks/vectors.c

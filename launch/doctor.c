@@ -8,6 +8,7 @@
 #include "kernels/names.h"
 #include "launch/call_cases.h"
 #include "launch/commands.h"
+#include "launch/epilogue_cases.h"
 #include "launch/kernel_cases.h"
 #include "launch/parquet/parquet.h"
 #include "model/arithmetic.h"
@@ -131,10 +132,11 @@ static bd_status check_case(doctor *d, const bd_kernel_case *c) {
   const bd_mesh whole = bd_mesh_of(1, 0, 1, 1);
   bd_backend *reference;
   results want = {0}, got = {0};
-  BD_CHECK(bd_reference_open(&reference));
   for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++) {
     if (!checks_case(d, c, dtype)) continue;
-    if (!want.count) BD_CHECK(run_case(d, c, reference, BD_F32, &whole, &want));
+    const bool fixes_scales = is_fp8 && dtype == BD_F16 && d->session->backend->defers_norm;
+    BD_CHECK((fixes_scales ? bd_fusing_reference_open : bd_reference_open)(&reference));
+    if (!want.count || is_fp8) BD_CHECK(run_case(d, c, reference, BD_F32, &whole, &want));
     bd_status status = run_case(d, c, d->session->backend, dtype, &d->mesh, &got);
     double error = 0;
     for (int i = 0; status == BD_OK && i < want.count; i++)
@@ -157,6 +159,25 @@ static void check_call(doctor *d, const bd_call_case *c, bd_dtype dtype) {
     bd_arena_reset(&d->arena);
   }
   report_error(d, c->name, dtype, status, error, tolerances[dtype]);
+}
+
+/* If every rank's card has them, whichever paths a job would take. It wants no link open. */
+static bd_status check_epilogues(doctor *d) {
+  static const double E4M3_TOLERANCE = 2e-2; /* Tensor cores sum e4m3 more coarsely than fp32. */
+  bd_backend *backend = d->session->backend;
+  const bd_path_choice choice = {.paths = bd_path_with_needs(BD_PATH_DEFERRED_NORMS)};
+  const bd_path_set allowed = backend->gpu ? backend->gpu->offered & ~d->session->path_override.forbidden : 0;
+  if (bd_sum(&d->session->world, (allowed & choice.paths) != choice.paths)) return BD_OK;
+  BD_CHECK(bd_agree(&d->session->world, backend->gpu->use_paths(backend, &choice)));
+  for (const bd_epilogue_case *c = bd_epilogue_cases; c < bd_epilogue_cases + bd_epilogue_case_count; c++) {
+    const bool is_fp8 = c->input == BD_E4M3 || c->output == BD_E4M3;
+    if (is_fp8 ? !d->checks_fp8 : !checks_dtype(d, c->input)) continue;
+    double error;
+    const bd_status status = bd_run_epilogue_case(c, backend, &d->arena, &error);
+    report_error(d, c->name, c->input, status, error, c->input == BD_E4M3 ? E4M3_TOLERANCE : tolerances[c->input]);
+    bd_arena_reset(&d->arena);
+  }
+  return BD_OK;
 }
 
 enum { PIECE = 25003 };
@@ -272,6 +293,8 @@ bd_status bd_run_doctor(bd_session *session) {
   for (size_t i = 0; i < bd_call_case_count; i++)
     for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
       if (checks_dtype(&d, dtype)) check_call(&d, &bd_call_cases[i], dtype);
+  bd_links_close(&d.links);
+  BD_TRY(check_epilogues(&d));
   if (world->rank == 0) printf("%d checks passed and %d failed.\n", d.passed, d.failed);
   if (d.failed) status = bd_fail(BD_ERR_DEVICE, "a check failed, so results on this installation cannot be trusted");
 done:

@@ -68,7 +68,7 @@ static const char *likely_cause(const bd_model *model, const bd_session *session
     return "an activation saturated fp8's fixed scales. Use --dtype auto, or set BERT_DIST_PATHS=-deferred-norms to "
            "give each token its own scale";
   return session->numerics.operands == BD_F16 ? "the model may overflow fp16, which --dtype bf16 avoids"
-                                  : "the model's weights may be damaged";
+                                              : "the model's weights may be damaged";
 }
 
 bd_status bd_model_finish_rows(const bd_model *model, const bd_session *session, float *values, int64_t rows,

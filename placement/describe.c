@@ -47,9 +47,9 @@ bd_description_text bd_shape_in_words(bd_shape shape) {
 }
 
 void bd_describe_node(bd_buffer *out, const bd_node *node) {
-  static const bd_op fusable[] = {BD_OP_GATHER,     BD_OP_LINEAR,       BD_OP_BIAS, BD_OP_ADD,
-                                  BD_OP_ACTIVATION, BD_OP_GATE, BD_OP_ATTENTION, BD_OP_LAYER_NORM,   BD_OP_POOL, BD_OP_NORMALIZE,
-                                  BD_OP_TOP_K,      BD_OP_TERM_WEIGHTS, BD_OP_CAST};
+  static const bd_op fusable[] = {BD_OP_GATHER, BD_OP_LINEAR,       BD_OP_BIAS,       BD_OP_ADD,  BD_OP_ACTIVATION,
+                                  BD_OP_GATE,   BD_OP_ATTENTION,    BD_OP_LAYER_NORM, BD_OP_POOL, BD_OP_NORMALIZE,
+                                  BD_OP_TOP_K,  BD_OP_TERM_WEIGHTS, BD_OP_CAST};
   if (!node->fused && node->op != BD_OP_ACTIVATION) bd_buffer_printf(out, "%s", bd_op_name(node->op));
   const unsigned parts = node->fused | (node->op == BD_OP_ACTIVATION) << BD_OP_ACTIVATION;
   const char *separator = "";

@@ -1,4 +1,5 @@
-/* A row's own scale is known only once the whole row is. With a fixed one, a GEMM or attention can write e4m3 itself. */
+/* A row's own scale is known only once the whole row is. With a fixed one, a GEMM or attention can write e4m3 itself.
+ */
 #include "base/e4m3.h"
 #include "placement/passes.h"
 #include "placement/rewriter.h"

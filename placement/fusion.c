@@ -149,7 +149,8 @@ typedef struct {
 
 static bool accepted(const fuser *f, const bd_node *node) {
   const bd_call call = bd_local_call(f->graph, node, f->mesh, f->bounds);
-  return bd_backend_takes(f->backend, &call) && (!bd_has_fused_epilogue(&call) || bd_may_fuse_epilogues(f->graph, f->backend));
+  return bd_backend_takes(f->backend, &call) &&
+         (!bd_has_fused_epilogue(&call) || bd_may_fuse_epilogues(f->graph, f->backend));
 }
 
 /* Whether the merged node's inputs exist by the turn of `place`. */

@@ -292,7 +292,8 @@ bd_status queue(bd_cuda *cuda, const bd_call *call, int64_t term_stride, bd_cuda
   for (int o = 0; o < BD_ROW_WISE_OUTPUTS; ++o) {
     const bd_tensor &out = call->out[o];
     if (out.dtype == BD_E4M3)
-      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width)), out.fixed_scale * BD_E4M3_LARGEST};
+      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width)),
+                        out.fixed_scale * BD_E4M3_LARGEST};
     else
       args.outputs[o] = {size.admit(out), out.dtype};
   }

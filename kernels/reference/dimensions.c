@@ -20,7 +20,8 @@ void bd_set_element(const bd_tensor *tensor, int64_t index, float value) {
 void bd_read_row(float *values, const bd_tensor *matrix, int64_t row) {
   const int64_t width = bd_row_width(matrix);
   if (matrix->dtype == BD_E4M3) return bd_dequantise_row(values, matrix, row);
-  bd_convert(values, BD_F32, (const char *)matrix->data + row * bd_row_bytes(matrix->dtype, width), matrix->dtype, width);
+  bd_convert(values, BD_F32, (const char *)matrix->data + row * bd_row_bytes(matrix->dtype, width), matrix->dtype,
+             width);
 }
 
 void bd_write_row(const bd_tensor *matrix, int64_t row, const float *values) {

@@ -225,10 +225,15 @@ bd_status bd_reference_open(bd_backend **out) {
   return BD_OK;
 }
 
+/* Scales are fixed where a Hopper's are. Attention leaves its rounding to a cast. */
 static bool takes_epilogue(const bd_call *call) {
-  /* As on a Hopper, fp8 has none for a pre-norm layer. */
+  if (call->op != BD_OP_LINEAR) return call->op == BD_OP_CAST;
+  if (call->attributes.precision != BD_FP8) return true;
+  const int64_t *shape = call->in[BD_WEIGHT].shape;
   const bool is_pre_norm = call->attributes.gated || (bd_present(&call->in[BD_Y]) && !bd_present(&call->out[1]));
-  return call->op != BD_OP_ATTENTION && !(is_pre_norm && call->attributes.precision == BD_FP8);
+  if (is_pre_norm || shape[0] % 16 || shape[1] % 16) return false;
+  if (bd_present(&call->in[BD_Y])) return call->in[BD_X].fixed_scale != 0;
+  return call->out[0].dtype != BD_E4M3 || call->attributes.activation == BD_GELU;
 }
 
 static bool takes_logits(const bd_call *call) { return !bd_present(&call->in[BD_WEIGHT]); }

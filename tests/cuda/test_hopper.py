@@ -104,7 +104,7 @@ def test_e4m3_operands(tile):
     got, notes = on_emulator(*job, **tuned(tile))
     library, library_notes = on_emulator(*job)
     assert error(got, reference(*SHORT)) <= 1.2 * error(library, reference(*SHORT))
-    assert 0 < 4 * notes["fp8 product with scales"] == library_notes["fp8 product with scales"]  # only up is left
+    assert notes["fp8 product with scales"] == 0 < library_notes["fp8 product with scales"]
 
 
 @needs_emulator

@@ -181,17 +181,14 @@ struct AttentionWarp {
 
   DEVICE void store(const Job &job, const Softmax &softmax, uint32_t spare_tile) const {
     const int width = args.heads * head_size();
-    T *token = static_cast<T *>(args.out) + int64_t(job.first_token + job.first_query) * width;
+    const int64_t first = int64_t(job.first_token + job.first_query) * width + blockIdx.x * head_size();
+    const int rows = rows_for_lane(job.length - job.first_query);
     float row_scale[2] = {softmax.normalizer(0), softmax.normalizer(1)};
-    if constexpr (kIsHalf<T> && !kWide && !Masked) {
-      if (kHasWgmma && args.writes_e4m3) {
-        uint8_t *bytes = static_cast<uint8_t *>(args.out) + int64_t(job.first_token + job.first_query) * width;
-        return store_in_e4m3<Layout>(bytes + blockIdx.x * HeadDim, width, job.length - job.first_query, softmax.out, row_scale, spare_tile);
-      }
-    }
     if constexpr (Masked)
       for (float &scale : row_scale) scale = scale == INFINITY ? 0 : scale;  // The query saw no key.
-    Layout::store(token + blockIdx.x * head_size(), width, rows_for_lane(job.length - job.first_query), softmax.out,
-                  row_scale, spare_tile);
+    if (kHasWgmma && kIsHalf<T> && !Masked && args.writes_e4m3)
+      store_in_e4m3<Layout>(static_cast<uint8_t *>(args.out) + first, width, rows, softmax.out, row_scale, spare_tile);
+    else
+      Layout::store(static_cast<T *>(args.out) + first, width, rows, softmax.out, row_scale, spare_tile);
   }
 };

@@ -130,7 +130,8 @@ class WarpEpilogue {
     for (int chunk = 0; chunk < V::kBatchChunks; ++chunk) {
       const int column = at.column + chunk * OutChunk::kColumns;
       if (V::kWritesOutput) tma_store(args.y, kValueBytes * column, at.row, staging() + chunk * OutChunk::kBytes);
-      if (V::kWritesE4m3) tma_store(args.y_in_e4m3, column, at.row, staging() + V::kE4m3Offset + chunk * Chunk<e4m3>::kBytes);
+      if (V::kWritesE4m3)
+        tma_store(args.y_in_e4m3, column, at.row, staging() + V::kE4m3Offset + chunk * Chunk<e4m3>::kBytes);
     }
     tma_commit_stores();
   }

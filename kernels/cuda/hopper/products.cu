@@ -20,7 +20,10 @@ struct Kernel {
 };
 
 template <class T>
-constexpr bd_dtype kDtype = sizeof(T) == 1 ? BD_E4M3 : sizeof(T) == 4 ? BD_F32 : kIsHalf<T> ? BD_F16 : BD_BF16;
+constexpr bd_dtype kDtype = sizeof(T) == 1   ? BD_E4M3
+                            : sizeof(T) == 4 ? BD_F32
+                            : kIsHalf<T>     ? BD_F16
+                                             : BD_BF16;
 
 template <class T, Epilogue Kind, int TilingIndex>
 constexpr Kernel built() {
@@ -30,24 +33,18 @@ constexpr Kernel built() {
   return {kDtype<T>, output, Kind, TilingIndex, multiply<V>, sizeof(typename V::Shared)};
 }
 
-#define WITH_EVERY_TILING(T, kind) built<T, kind, kWide>(), built<T, kind, kTall>(), built<T, kind, kSquare>(), built<T, kind, kSmall>()
+#define WITH_EVERY_TILING(T, kind) \
+  built<T, kind, kWide>(), built<T, kind, kTall>(), built<T, kind, kSquare>(), built<T, kind, kSmall>()
 
 // Each takes half a second to compile, so bf16 has fewer tilings. Half of a wide tile is no whole chunk for a gate.
 const Kernel kKernels[] = {
-    WITH_EVERY_TILING(half, Epilogue::kLinear),
-    WITH_EVERY_TILING(half, Epilogue::kGelu),
-    WITH_EVERY_TILING(half, Epilogue::kResidual),
-    WITH_EVERY_TILING(e4m3, Epilogue::kLinear),
-    WITH_EVERY_TILING(e4m3, Epilogue::kGelu),
-    WITH_EVERY_TILING(e4m3, Epilogue::kResidual),
-    built<nv_bfloat16, Epilogue::kLinear, kWide>(),
-    built<nv_bfloat16, Epilogue::kLinear, kSmall>(),
-    built<nv_bfloat16, Epilogue::kGelu, kWide>(),
-    built<nv_bfloat16, Epilogue::kGelu, kSmall>(),
-    built<nv_bfloat16, Epilogue::kResidual, kWide>(),
-    built<nv_bfloat16, Epilogue::kResidual, kTall>(),
-    built<nv_bfloat16, Epilogue::kResidual, kSmall>(),
-    built<nv_bfloat16, Epilogue::kGate, kTall>(),
+    WITH_EVERY_TILING(half, Epilogue::kLinear),        WITH_EVERY_TILING(half, Epilogue::kGelu),
+    WITH_EVERY_TILING(half, Epilogue::kResidual),      WITH_EVERY_TILING(e4m3, Epilogue::kLinear),
+    WITH_EVERY_TILING(e4m3, Epilogue::kGelu),          WITH_EVERY_TILING(e4m3, Epilogue::kResidual),
+    built<nv_bfloat16, Epilogue::kLinear, kWide>(),    built<nv_bfloat16, Epilogue::kLinear, kSmall>(),
+    built<nv_bfloat16, Epilogue::kGelu, kWide>(),      built<nv_bfloat16, Epilogue::kGelu, kSmall>(),
+    built<nv_bfloat16, Epilogue::kResidual, kWide>(),  built<nv_bfloat16, Epilogue::kResidual, kTall>(),
+    built<nv_bfloat16, Epilogue::kResidual, kSmall>(), built<nv_bfloat16, Epilogue::kGate, kTall>(),
     built<nv_bfloat16, Epilogue::kGate, kSmall>(),
 };
 
@@ -70,7 +67,8 @@ Epilogue epilogue_of(const bd_call *call) {
 }
 
 Problem problem_of(const bd_call *call) {
-  return {call->in[BD_X].dtype, call->out[0].dtype, epilogue_of(call), bd_row_count(call->out), call->in[BD_WEIGHT].shape[0]};
+  return {call->in[BD_X].dtype, call->out[0].dtype, epilogue_of(call), bd_row_count(call->out),
+          call->in[BD_WEIGHT].shape[0]};
 }
 
 std::optional<Activation> gate_of(bd_activation activation) {
@@ -110,7 +108,7 @@ bool accepts_gemm(const bd_call *call) {
 
 bool attention_writes_e4m3(const bd_call *call) {
   const bool is_masked = bd_present(&call->in[BD_Y]) || call->attributes.interleaved;
-  return call->in[BD_X].dtype == BD_F16 && call->attributes.head_size <= 64 && !is_masked && bd_cuda_fits_packed_attention(call);
+  return call->in[BD_X].dtype == BD_F16 && !is_masked && bd_cuda_fits_packed_attention(call);
 }
 
 // A block fills a multiprocessor.

@@ -23,8 +23,8 @@ bd_status bd_hopper_map(const bd_cuda *cuda, const bd_tensor *matrix, int box_ro
   const cuuint32_t box[] = {box_bytes, box_rows}, dense[] = {1, 1};
   const CUtensorMapSwizzle swizzle = box_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
   const CUresult result = encode(map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, matrix->data, size, &row_bytes, box, dense,
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_SUCCESS) return BD_OK;
   return bd_fail(BD_ERR_DEVICE, "CUDA could not describe a matrix of [%" PRId64 ", %" PRId64 "]: driver error %d",
                  bd_row_count(matrix), bd_row_width(matrix), result);

@@ -18,8 +18,9 @@ CUresult encode(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, voi
                 const cuuint64_t *stride, const cuuint32_t *box, const cuuint32_t *step,
                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
                 CUtensorMapFloatOOBfill fill) {
-  RULE(type == CU_TENSOR_MAP_DATA_TYPE_UINT8 && rank == 2 && step[0] == 1 && step[1] == 1 && (box[0] == 64 || box[0] == 128) &&
-           interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == (box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B) &&
+  RULE(type == CU_TENSOR_MAP_DATA_TYPE_UINT8 && rank == 2 && step[0] == 1 && step[1] == 1 &&
+           (box[0] == 64 || box[0] == 128) && interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
+           swizzle == (box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B) &&
            fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
        "the emulator's tensor maps are matrices of bytes, in boxes as wide as their swizzle");
   RULE(uintptr_t(map) % 64 == 0, "a tensor map is aligned to 64 bytes");
@@ -123,7 +124,8 @@ void tma_multicast(void *to, const CUtensorMap &map, int byte, int row, Mbarrier
 
 void tma_store(const CUtensorMap &map, int byte, int row, const void *from) {
   for (unsigned lane = 0; lane < 32; ++lane)
-    RULE(!warp_thread(lane).has_unpublished_writes, "a fence lies between a write to shared memory and the store that reads it");
+    RULE(!warp_thread(lane).has_unpublished_writes,
+         "a fence lies between a write to shared memory and the store that reads it");
   this_thread->stores.open.emplace_back([box = Box(map, this_thread->block, from, byte, row)] {
     box.each_unit([](const char *shared, char *global) {
       if (global) memcpy(global, shared, 16);
