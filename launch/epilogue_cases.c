@@ -34,10 +34,10 @@ const bd_epilogue_case bd_epilogue_cases[] = {
          .loudness = 300),
     GEMM("deferred norm + residual", BD_E4M3, BD_F16, BD_E4M3_ACTIVATION_SCALE, .has_residual = true,
          .defers_norm = true, .loudness = 1400),
+    ATTENTION(16),
     ATTENTION(32),
     ATTENTION(64),
     ATTENTION(128),
-    {"cast to a fixed scale", BD_OP_CAST, BD_F16, BD_E4M3, .loudness = 230},
 };
 
 const size_t bd_epilogue_case_count = BD_COUNT(bd_epilogue_cases);

@@ -11,31 +11,30 @@ static bool is_pre_norm(const bd_rewriter *r) {
   return false;
 }
 
-/* Not in a norm's result, nor in what a collective has brought: a pass over whole rows quantises those anyway. */
-static bool gains_from_fixed_scale(const bd_rewriter *r, const bd_node *maker) {
-  const bd_node *source = maker->op == BD_OP_LINEAR ? maker : bd_producer_of(r, maker->in[BD_X]);
-  if (maker->op == BD_OP_LAYER_NORM || !source) return false;
-  return source == maker || source->op == BD_OP_ATTENTION;
-}
-
-static void move_cast_into_attention(const bd_rewriter *r, bd_node *cast) {
-  bd_node *attention = bd_producer_of(r, cast->in[BD_X]), merged = *attention;
+static bool move_cast_into_attention(const bd_rewriter *r, bd_node *cast, bd_node *attention) {
+  bd_node merged = *attention;
   merged.out[0] = cast->out[0];
   merged.fused |= 1U << BD_OP_ATTENTION | 1U << BD_OP_CAST;
-  if (!bd_has_one_reader(r, attention->out[0]) || !bd_accepted(r, &merged)) return;
+  if (!bd_has_one_reader(r, attention->out[0]) || !bd_accepted(r, &merged)) return false;
   *attention = merged;
   bd_remove_node(r, cast);
+  return true;
+}
+
+/* Only for a GEMM or attention: after a norm or a collective, a pass over whole rows quantises anyway. */
+static bool let_maker_quantise(const bd_rewriter *r, bd_node *maker) {
+  if (maker->op == BD_OP_LINEAR) return bd_accepted(r, maker);
+  bd_node *source = maker->op == BD_OP_CAST ? bd_producer_of(r, maker->in[BD_X]) : NULL;
+  if (!source || source->op != BD_OP_ATTENTION) return false;
+  return move_cast_into_attention(r, maker, source) || bd_accepted(r, maker);
 }
 
 static void fix_scale_of_x(const bd_rewriter *r, const bd_node *gemm) {
-  const bd_value x = gemm->in[BD_X];
-  bd_node *maker = bd_producer_of(r, x);
-  if (!maker || !gains_from_fixed_scale(r, maker) || !bd_has_one_reader(r, x)) return;
-  bd_info(r->graph, x)->fixed_scale = BD_E4M3_ACTIVATION_SCALE;
-  if (!bd_accepted(r, maker) || !bd_accepted(r, gemm))
-    bd_info(r->graph, x)->fixed_scale = 0;
-  else if (maker->op == BD_OP_CAST)
-    move_cast_into_attention(r, maker);
+  bd_value_info *x = bd_info(r->graph, gemm->in[BD_X]);
+  bd_node *maker = bd_producer_of(r, gemm->in[BD_X]);
+  if (!maker || x->fixed_scale != 0 || !bd_has_one_reader(r, gemm->in[BD_X])) return;
+  x->fixed_scale = BD_E4M3_ACTIVATION_SCALE;
+  if (!bd_accepted(r, gemm) || !let_maker_quantise(r, maker)) x->fixed_scale = 0;
 }
 
 void bd_fix_scales(bd_graph *graph, const bd_mesh *mesh, const bd_sizes *bounds, const bd_backend *backend) {

@@ -38,7 +38,6 @@ struct Quantised {
   uint8_t *bytes;
   float *scales;
   int stride;
-  float fixed_peak;  // what a fixed scale makes room for, or 0
 };
 
 struct Rowwise {
@@ -227,9 +226,7 @@ __global__ void __launch_bounds__(kThreads, Fp8 ? 4 : 5)
     }
     if (pass == kMean) mean = across_team(total, Sum(), team) / args.width;
     if (pass == kVariance) scale = 1 / sqrtf(across_team(total, Sum(), team) / args.width + args.epsilon);
-    if (!quantises || pass != kResult) continue;
-    peak = across_team(peak, Largest(), team);
-    if (quantised.fixed_peak != 0) peak = peak <= quantised.fixed_peak ? quantised.fixed_peak : NAN;
+    if (quantises && pass == kResult) peak = across_team(peak, Largest(), team);
   }
   if (!quantises || row >= args.rows) return;
   if (member == 0) quantised.scales[row] = peak / BD_E4M3_LARGEST;
@@ -292,8 +289,7 @@ bd_status queue(bd_cuda *cuda, const bd_call *call, int64_t term_stride, bd_cuda
   for (int o = 0; o < BD_ROW_WISE_OUTPUTS; ++o) {
     const bd_tensor &out = call->out[o];
     if (out.dtype == BD_E4M3)
-      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width)),
-                        out.fixed_scale * BD_E4M3_LARGEST};
+      args.quantised = {size.admit<uint8_t>(out), bd_e4m3_scales(&out), int(bd_e4m3_stride(args.width))};
     else
       args.outputs[o] = {size.admit(out), out.dtype};
   }

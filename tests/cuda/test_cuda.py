@@ -122,7 +122,7 @@ def test_doctor_launches_every_kernel():
     heights = {name: set() for name in kernels.values()}
     for address, height in re.findall(r": kernel (\w+), (\d+) high", result.stderr):
         heights[kernels[int(address, 16)]].add(int(height))
-    assert [name for name, seen in heights.items() if not seen and "hopper" not in name] == []
+    assert [name for name, seen in heights.items() if not seen] == []
     # Two blocks for each head share all the items, whatever the card.
     assert {max(seen) for name, seen in heights.items() if name.startswith("packed_attention")} == {2}
 

@@ -6,12 +6,24 @@ import re
 from statistics import mean
 
 import pytest
+import torch
 from command import BERT_BASE, MINILM, json_lines, refusal, rows, run, texts
 from corpus import SENTENCES
-from cuda.test_cuda import ONE_ROW, assert_doctor_passes, emulated, needs_emulator, needs_gpu, reference, sentence
+from cuda.test_cuda import (
+    ONE_ROW,
+    assert_doctor_passes,
+    emulated,
+    needs_emulator,
+    needs_gpu,
+    paths,
+    reference,
+    sentence,
+)
+from families.models import save_model, word_pieces
 
 FP8 = ("--dtype", "fp8")
 LOWEST_MEAN_COSINE = 0.995
+EACH_TOKEN, FIXED = paths(), paths("deferred-norms")
 
 
 def mean_cosine(got, want):
@@ -19,11 +31,72 @@ def mean_cosine(got, want):
 
 
 @pytest.mark.parametrize("device", ["reference", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("scales", [EACH_TOKEN, FIXED], ids=["each token's", "fixed"])
 @pytest.mark.parametrize(("model", "tp", "count"), [(MINILM, 1, 10), (MINILM, 2, 10), (BERT_BASE, 1, 3)])
-def test_real_weights_hold_the_bound(device, model, tp, count):
+def test_real_weights_hold_the_bound(device, scales, model, tp, count):
     job = ("embed", "--model", model, "--normalize", *texts(*SENTENCES[:count]))
-    got = rows(*job, *FP8, "--device", device, "--tp", tp, ranks=tp if tp > 1 else None)
+    got = rows(*job, *FP8, "--device", device, "--tp", tp, ranks=tp if tp > 1 else None, env=scales)
     assert LOWEST_MEAN_COSINE <= mean_cosine(got, rows(*job, "--device", "cpu", "--dtype", "fp32")) < 0.9999
+
+
+@needs_emulator
+@pytest.mark.parametrize("model", [MINILM, BERT_BASE, "google-t5/t5-small"])
+def test_the_reference_quantises_the_same_values_as_hopper(model):
+    def quantised(device):
+        plan = run("plan", "--model", model, "--device", device, *FP8, env=emulated(90, **FIXED)).stdout
+        return re.findall(r" e4m3 \[.*\] +(\S+)", plan)
+
+    assert quantised("reference") == quantised("cuda") != []
+
+
+def save_loud_model(folder, weight, task="embed", heads=2):
+    """Channel 0 is large for the letter z, and near 0 for other tokens. `weight`, of the first layer, magnifies it."""
+    model = save_model(folder, "bert", task, num_attention_heads=heads)
+    parts = dict(model.base_model.named_parameters())
+    with torch.no_grad():
+        for name, table in parts.items():
+            if name.endswith("_embeddings.weight"):
+                table[:, 0] = 0
+                table -= table.mean(1, keepdim=True) * (torch.arange(table.shape[1]) > 0)
+            elif "LayerNorm" in name:
+                table[0] = name.endswith("weight")
+        parts["embeddings.word_embeddings.weight"][word_pieces().convert_tokens_to_ids("z"), 0] = 100
+        parts["encoder.layer.0.attention.output.dense.weight"][0] = 0
+        parts["encoder.layer.0.attention.output.dense.bias"][0] = 0
+        if weight == "sum":
+            parts["embeddings.LayerNorm.weight"][0] = 500
+        else:
+            parts[f"encoder.layer.0.{weight}.weight"][1, 0] = LOUDNESS[weight]
+    model.save_pretrained(folder)
+
+
+LOUDNESS = {"intermediate.dense": 100, "attention.self.value": 1000}
+SATURATED = "saturated fp8's fixed scales. Use --dtype auto, or set BERT_DIST_PATHS=-deferred-norms"
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("weight", "heads", "task", "options", "device", "ranks"),
+    [
+        pytest.param("intermediate.dense", 2, "embed", (), "cuda", None, id="GELU"),
+        pytest.param("attention.self.value", 2, "embed", ("--pooling", "max"), "cuda", None, id="attention"),
+        pytest.param("attention.self.value", 4, "embed", ("--pooling", "cls"), "cuda", None, id="general attention"),
+        pytest.param("sum", 2, "embed", (), "cuda", None, id="the sum before a norm"),
+        pytest.param("intermediate.dense", 2, "embed", ("--tp", 2), "cuda", 2, id="one rank's shard"),
+        pytest.param("intermediate.dense", 2, "fill-mask", (), "cuda", None, id="fill-mask"),
+        pytest.param("intermediate.dense", 2, "embed", (), "reference", None, id="reference"),
+    ],
+)
+def test_saturation_in_a_replayed_graph_ends_the_job(tmp_path, weight, heads, task, options, device, ranks):
+    save_loud_model(tmp_path, weight, task, heads)
+    job = (task, "--model", tmp_path, *FP8, "--device", device, "--max-length", 8, "--max-batch-tokens", 8, *options)
+    quiet = texts(*["a b c [MASK] d e"] * 5)
+    env = emulated(90, 90, **paths("deferred-norms", "graphs"))
+    assert len(rows(*job, *quiet, ranks=ranks, env=env)) == 5
+    loud = (*job, *quiet, "--text", "a b z [MASK] d e", *quiet, "--quiet")
+    assert SATURATED in refusal(*loud, ranks=ranks, env=env)
+    if weight == "intermediate.dense" and not options:
+        assert len(rows(*loud, env=env | {"BERT_DIST_PATHS": "all,-deferred-norms"})) == 11
 
 
 TINY = ("embed", "--model", "random:tiny", "--max-length", 40, "--max-batch-tokens", 40)

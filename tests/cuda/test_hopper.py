@@ -20,6 +20,7 @@ from cuda.test_cuda import (
     reference,
     sentence,
 )
+from families.models import save_model
 
 OWN = paths("deferred-norms")
 SEPARATE_NORMS = paths("hopper-gemm")
@@ -97,14 +98,55 @@ def test_other_programs(options, ranks, products):
 
 
 @needs_emulator
-@pytest.mark.parametrize("tile", TILES)
-def test_e4m3_operands(tile):
+@pytest.mark.parametrize("dtype", ["fp16", "fp8"])
+def test_a_bert_layer_is_five_launches(dtype):
+    """What one batch more costs, which leaves out the job's checks on itself."""
+    job = ("embed", "--model", "random:tiny", "--dtype", dtype, "--max-length", 16, "--max-batch-tokens", 16)
+    fewer, more = (on_emulator(*job, *texts(*[sentence(0, 14)] * batches), **OWN)[1] for batches in (8, 9))
+    assert more["heuristic"] == 0
+    assert launches(more) - launches(fewer) == 1 + 2 * 5 + 1 + 1  # embeddings, two layers, the last norm, pooling
+
+
+@needs_emulator
+def test_cublas_gets_its_bias_with_no_launch():
+    # Embeddings, two layers of attention, GELU and two norms, and pooling.
+    assert launches(on_emulator(*TINY)[1]) == 1 + 2 * 4 + 1
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("options", "ranks", "env", "by_cublas"),
+    [
+        *(pytest.param((), None, tuned(tile), False, id=tile) for tile in TILES),
+        pytest.param((), None, SEPARATE_NORMS, True, id="each token's scale"),
+        pytest.param(("--pooling", "cls"), None, OWN, False, id="the last layer gathers its rows"),
+        pytest.param(("--pp", 2, "--tp", 1), 2, OWN, False, id="a stage sends a norm"),
+        pytest.param(("--tp", 4), 4, OWN, False, id="uneven shares"),
+    ],
+)
+def test_fp8(options, ranks, env, by_cublas):
     """Rounding to e4m3 makes its error, so the library's and ours are alike in size but not the same."""
-    job = (*SHORT, "--dtype", "fp8")
-    got, notes = on_emulator(*job, **tuned(tile))
-    library, library_notes = on_emulator(*job)
-    assert error(got, reference(*SHORT)) <= 1.2 * error(library, reference(*SHORT))
-    assert notes["fp8 product with scales"] == 0 < library_notes["fp8 product with scales"]
+    job = (*SHORT, *(options if "cls" in options else ()))
+    got, notes = on_emulator(*SHORT, "--dtype", "fp8", *options, ranks=ranks, **env)
+    library, _ = on_emulator(*job, "--dtype", "fp8")
+    assert error(got, reference(*job)) <= 1.2 * error(library, reference(*job))
+    assert (notes["fp8 product with scales"] > 0) == by_cublas
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    ("family", "gates", "residuals"),
+    [("modernbert", 4, 7), ("modernbert-biased", 0, 7), ("t5-gated", 2, 3), ("qwen3", 2, 3), ("megatron-bert", 0, 3)],
+)
+def test_pre_norm_layers_fuse_gates_and_residuals(tmp_path, family, gates, residuals):
+    """The last residual stays with the final norm, which reads it anyway."""
+    save_model(tmp_path, family)
+    model = ("--model", tmp_path, "--pooling", "mean", "--normalize")
+    plan = run("plan", *model, "--device", "cuda", env=emulated(90, **OWN)).stdout
+    assert (plan.count("linear + gate"), len(re.findall(r"linear (\+ bias )?\+ add", plan))) == (gates, residuals)
+    job = ("embed", *model, *texts(sentence(0, 30), sentence(1, 36)))
+    assert_as_good_as_cublas(on_emulator(*job, **OWN)[0], on_emulator(*job)[0], reference(*job))
+    assert on_emulator(*job, "--dtype", "fp8", **OWN)[0] == on_emulator(*job, "--dtype", "fp8")[0]
 
 
 @needs_emulator

@@ -4,13 +4,31 @@
 #include <cuda_fp8.h>
 
 #include "base/e4m3.h"
+#include "kernels/cuda/attention/arguments.cuh"
 #include "kernels/cuda/attention/tile.cuh"
+#include "kernels/cuda/ptx_sm90.cuh"
+
+static_assert(BD_E4M3_ACTIVATION_SCALE == 1);
+
+// Other builds and types pay nothing for it.
+template <class T>
+DEVICE bool writes_e4m3(const AttentionArguments &args) {
+  return kHasWgmma && kIsHalf<T> && args.writes_e4m3;
+}
+
+// A value that e4m3 would clip becomes NaN.
+template <class T>
+DEVICE void store_value(const AttentionArguments &args, int64_t at, float value) {
+  if (writes_e4m3<T>(args))
+    static_cast<__nv_fp8_e4m3 *>(args.out)[at] = __nv_fp8_e4m3(fabsf(value) <= BD_E4M3_LARGEST ? value : NAN);
+  else
+    static_cast<T *>(args.out)[at] = T(value);
+}
 
 // As Tile::store, with 8 bytes in each chunk. A row that e4m3 would clip gets NaNs.
 template <class Layout, int Blocks>
 DEVICE void store_in_e4m3(uint8_t *to, int row_stride, int rows, const float (&c)[Blocks][4], const float (&scale)[2],
                           uint32_t tile) {
-  static_assert(BD_E4M3_ACTIVATION_SCALE == 1);
   __syncwarp();  // every lane is done reading the tile
   const uint32_t first_pair = tile + Layout::offset(lane_id() / 4, 0) + lane_id() % 4 * 2;
 #pragma unroll

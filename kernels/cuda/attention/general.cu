@@ -6,6 +6,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/attention/arguments.cuh"
+#include "kernels/cuda/attention/e4m3_output.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/reduce.cuh"
 
@@ -107,11 +108,11 @@ __global__ void __launch_bounds__(32 * kWarps, 5)
   for (int q = 0; q < kOwnQueries; ++q) {
     const float total = across_lanes(lane_total[q], Sum());
     const int query = own_query + q;
-    T *row = static_cast<T *>(args.out) + (job.first_token + query) * width + head_start;
+    const int64_t row = (job.first_token + query) * width + head_start;
 #pragma unroll
     for (int c = 0; c < kOwnColumns; ++c)
       if (query < job.length && first_column + 32 * c < args.head_size)
-        row[first_column + 32 * c] = T(total == 0 ? 0 : out[q][c] / total);
+        store_value<T>(args, row + first_column + 32 * c, total == 0 ? 0 : out[q][c] / total);
   }
 }
 

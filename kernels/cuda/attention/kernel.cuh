@@ -186,7 +186,7 @@ struct AttentionWarp {
     float row_scale[2] = {softmax.normalizer(0), softmax.normalizer(1)};
     if constexpr (Masked)
       for (float &scale : row_scale) scale = scale == INFINITY ? 0 : scale;  // The query saw no key.
-    if (kHasWgmma && kIsHalf<T> && !Masked && args.writes_e4m3)
+    if (!Masked && writes_e4m3<T>(args))
       store_in_e4m3<Layout>(static_cast<uint8_t *>(args.out) + first, width, rows, softmax.out, row_scale, spare_tile);
     else
       Layout::store(static_cast<T *>(args.out) + first, width, rows, softmax.out, row_scale, spare_tile);

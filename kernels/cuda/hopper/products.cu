@@ -106,11 +106,6 @@ bool accepts_gemm(const bd_call *call) {
          std::any_of(std::begin(kKernels), std::end(kKernels), [&](const Kernel &each) { return problem.suits(each); });
 }
 
-bool attention_writes_e4m3(const bd_call *call) {
-  const bool is_masked = bd_present(&call->in[BD_Y]) || call->attributes.interleaved;
-  return call->in[BD_X].dtype == BD_F16 && !is_masked && bd_cuda_fits_packed_attention(call);
-}
-
 // A block fills a multiprocessor.
 int64_t resident_clusters(const bd_cuda *cuda, const bd_call *call, const Tiling &tiling) {
   const int64_t allowed = bd_max(1, bd_cuda_multiprocessors(cuda, call) / tiling.cluster);
@@ -204,10 +199,11 @@ bd_status bd_hopper_load_kernels(bd_cuda *cuda) {
   return count_pairs(cuda, kKernels[0]);
 }
 
-// Other kernels than GEMMs are asked only whether they can write e4m3 with a fixed scale.
+// Attention is asked only whether it can write e4m3.
 bool bd_hopper_accepts(const bd_call *call) {
-  if (call->op == BD_OP_ATTENTION) return attention_writes_e4m3(call);
-  return call->op == BD_OP_LINEAR ? accepts_gemm(call) : call->op == BD_OP_CAST;
+  if (call->op == BD_OP_LINEAR) return accepts_gemm(call);
+  return call->op == BD_OP_ATTENTION && call->in[BD_X].dtype == BD_F16 && !bd_present(&call->in[BD_Y]) &&
+         !call->attributes.interleaved;
 }
 
 // The library's caller may lend memory that is not aligned.
