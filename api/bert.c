@@ -1,9 +1,8 @@
 /* The library's BERT, on a caller's padded batch. */
 #include "api/objects.h"
-#include "checkpoint/checkpoint.h"
 #include "checkpoint/hub.h"
 #include "layers/custom.h"
-#include "layers/models/families.h"
+#include "layers/families/families.h"
 
 static const float BERT_EPSILON = 1e-12f;
 
@@ -14,9 +13,9 @@ bd_status bd_bert_config_read(const char *model, bd_bert_config *out) {
   bd_arena arena = {0};
   bd_resolved_model resolved;
   bd_checkpoint *checkpoint = NULL;
-  BD_TRY(bd_hub_open(&arena, &(bd_model_request){.name = model}, &resolved, &checkpoint));
+  const bd_family *const only_bert[] = {&bd_bert_family, NULL};
+  BD_TRY(bd_hub_open(&arena, &(bd_model_request){.name = model, .families = only_bert}, &resolved, &checkpoint));
   const bd_config *c = &checkpoint->config;
-  if (c->family != BD_BERT) BD_TRY(bd_fail(BD_ERR_MODEL, "bd_bert_config_read: %s is not of the type bert", model));
   *out = (bd_bert_config){c->layers,      c->hidden,     c->heads,
                           c->inner,       c->vocabulary, c->positions,
                           c->token_types, c->activation, .epsilon = c->norm_epsilon};
@@ -36,7 +35,7 @@ static bool describe(bd_scope s, const bd_bert_config *given, bd_config *out) {
     bd_reject(s, "BERT needs an activation, such as BD_GELU");
     return false;
   }
-  *out = (bd_config){BD_BERT,
+  *out = (bd_config){bd_bert_family.id,
                      given->layers,
                      given->hidden,
                      given->inner,

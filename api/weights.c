@@ -6,6 +6,7 @@
 #include "api/objects.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/hub.h"
+#include "layers/families/families.h"
 
 /* One of three: a named block of memory, a checkpoint or a function. */
 typedef struct source {
@@ -61,7 +62,8 @@ bd_status bd_weights_add_checkpoint(bd_weights *weights, const char *model) {
   bd_resolved_model resolved;
   bd_checkpoint *checkpoint;
   BD_CHECK(bd_arena_printf(&weights->arena, &model, "%s", model));
-  BD_CHECK(bd_hub_open(&weights->arena, &(bd_model_request){model, .with_weights = true}, &resolved, &checkpoint));
+  BD_CHECK(bd_hub_open(&weights->arena, &(bd_model_request){model, bd_families, .with_weights = true}, &resolved,
+                       &checkpoint));
   const bd_status status = add_source(weights, (source){.checkpoint = checkpoint});
   if (status != BD_OK) bd_checkpoint_close(checkpoint);
   return status;

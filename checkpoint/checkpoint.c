@@ -16,7 +16,7 @@ typedef struct {
 typedef struct bd_checkpoint_private {
   bd_arena arena;
   const char *source;
-  bool is_random;
+  const bd_family *family; /* NULL for a random model */
   bd_tensor_file *files;
   size_t file_count;
   named_tensor *tensors; /* sorted by name */
@@ -27,7 +27,7 @@ static int by_name(const void *left, const void *right) {
   return strcmp(((const named_tensor *)left)->name, ((const named_tensor *)right)->name);
 }
 
-static bd_status open_weights(store *s, bd_family family, const bd_weight_file *list) {
+static bd_status open_weights(store *s, const bd_weight_file *list) {
   size_t files = 0, tensors = 0;
   for (const bd_weight_file *listed = list; listed; listed = listed->next) files++;
   BD_CHECK(BD_NEW(&s->arena, s->files, files));
@@ -42,19 +42,21 @@ static bd_status open_weights(store *s, bd_family family, const bd_weight_file *
     for (size_t t = 0; t < file->count; t++) {
       named_tensor *tensor = &s->tensors[s->tensor_count++];
       tensor->stored = &file->tensors[t];
-      BD_CHECK(bd_present_name(&s->arena, family, listed->prefix, tensor->stored->name, &tensor->name));
+      BD_CHECK(
+          bd_present_name(&s->arena, s->family->weights.prefix, listed->prefix, tensor->stored->name, &tensor->name));
     }
   }
   qsort(s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
   return BD_OK;
 }
 
-static bd_status open_folder(bd_checkpoint *checkpoint, bool with_weights) {
+static bd_status open_folder(bd_checkpoint *checkpoint, bd_family_list families, bool with_weights) {
   store *s = checkpoint->private;
   bd_folder folder;
   bd_description description;
   BD_CHECK(bd_folder_open(&s->arena, s->source, &folder));
-  BD_CHECK(bd_describe(&folder, with_weights, &description));
+  BD_CHECK(bd_describe(&folder, families, with_weights, &description));
+  s->family = description.family;
   checkpoint->config = description.config;
   checkpoint->embedding = description.embedding;
   checkpoint->max_length = description.max_length;
@@ -69,10 +71,10 @@ static bd_status open_folder(bd_checkpoint *checkpoint, bool with_weights) {
   if (checkpoint->max_length < special)
     return bd_fail(BD_ERR_MODEL, "%s: the length limit of %d has no room for the %d special tokens", s->source,
                    checkpoint->max_length, special);
-  return open_weights(s, description.config.family, description.weight_files);
+  return open_weights(s, description.weight_files);
 }
 
-bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoint **out) {
+bd_status bd_checkpoint_open(const char *source, bd_family_list families, bool with_weights, bd_checkpoint **out) {
   bd_status status = BD_OK;
   *out = NULL;
   struct {
@@ -82,9 +84,9 @@ bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoin
   if (!both) return bd_fail(BD_ERR_MEMORY, "out of memory while opening %s", source);
   bd_checkpoint *checkpoint = &both->checkpoint;
   store *s = checkpoint->private = &both->store;
-  s->is_random = bd_is_random_model(source);
   BD_TRY(bd_arena_printf(&s->arena, &s->source, "%s", source));
-  BD_TRY(s->is_random ? bd_random_model_open(source, checkpoint) : open_folder(checkpoint, with_weights));
+  BD_TRY(bd_is_random_model(source) ? bd_random_model_open(&s->arena, source, families, checkpoint)
+                                    : open_folder(checkpoint, families, with_weights));
   *out = checkpoint;
 done:
   if (status != BD_OK) bd_checkpoint_close(checkpoint);
@@ -103,7 +105,7 @@ void bd_checkpoint_close(bd_checkpoint *checkpoint) {
 static const named_tensor *find(const bd_checkpoint *checkpoint, const char *name) {
   const store *s = checkpoint->private;
   const char *aliases[BD_MAX_ALIASES];
-  const int count = bd_aliases(&checkpoint->config, name, aliases);
+  const int count = bd_aliases(s->family, checkpoint->config.tied_embeddings, name, aliases);
   const named_tensor *found = NULL;
   for (int i = 0; i < count && !found; i++)
     found = bsearch(&(named_tensor){.name = aliases[i]}, s->tensors, s->tensor_count, sizeof *s->tensors, by_name);
@@ -111,7 +113,7 @@ static const named_tensor *find(const bd_checkpoint *checkpoint, const char *nam
 }
 
 bool bd_checkpoint_has(const bd_checkpoint *checkpoint, const char *name) {
-  return checkpoint->private->is_random || find(checkpoint, name);
+  return !checkpoint->private->family || find(checkpoint, name);
 }
 
 bool bd_checkpoint_stores_as(const bd_checkpoint *checkpoint, const char *name, bd_dtype dtype) {
@@ -142,7 +144,7 @@ bd_status bd_checkpoint_read(const bd_checkpoint *checkpoint, const char *name, 
   }
 
   const store *s = checkpoint->private;
-  if (s->is_random) {
+  if (!s->family) {
     if (out) bd_random_model_read(name, &block, dtype, out);
     return BD_OK;
   }
@@ -159,15 +161,16 @@ static bool share_storage(const bd_stored_tensor *a, const bd_stored_tensor *b) 
 bd_status bd_checkpoint_settle_tying(bd_checkpoint *checkpoint) {
   enum { BLOCK_VALUES = 1 << 16 };
   bd_config *c = &checkpoint->config;
-  if (!c->tied_embeddings || !checkpoint->private->tensor_count) return BD_OK;
-  const char *table_name = bd_table_name(c->family), *decoder_name = bd_decoder_name(c->family);
+  store *s = checkpoint->private;
+  if (!c->tied_embeddings || !s->tensor_count) return BD_OK;
+  const char *table_name = s->family->weights.table, *decoder_name = s->family->weights.decoder;
   const named_tensor *table = find(checkpoint, table_name), *decoder = find(checkpoint, decoder_name);
   if (!table || !decoder || share_storage(table->stored, decoder->stored)) return BD_OK;
 
   const int64_t block_rows = bd_ceil_div(BLOCK_VALUES, c->hidden);
   float *table_rows, *decoder_rows;
-  BD_CHECK(BD_NEW(&checkpoint->private->arena, table_rows, block_rows * c->hidden));
-  BD_CHECK(BD_NEW(&checkpoint->private->arena, decoder_rows, block_rows * c->hidden));
+  BD_CHECK(BD_NEW(&s->arena, table_rows, block_rows * c->hidden));
+  BD_CHECK(BD_NEW(&s->arena, decoder_rows, block_rows * c->hidden));
   bool are_equal = true;
   for (int64_t first = 0; first < c->vocabulary && are_equal; first += block_rows) {
     const int64_t rows = bd_min(block_rows, c->vocabulary - first);

@@ -1,8 +1,7 @@
 /* A model folder, or a seeded stand-in for one: its settings, its tokenizer, and any slice of its tensors. */
 #pragma once
 
-#include "base/status.h"
-#include "checkpoint/config.h"
+#include "checkpoint/family.h"
 #include "text/tokenizer.h"
 
 typedef struct {
@@ -15,7 +14,7 @@ typedef struct {
 
 /* `source` is a folder or random:tiny|mini|base|large|xl. Reads no weight, but checks every weight file's header
  * against its size. With `with_weights` false the weight files need not exist. */
-bd_status bd_checkpoint_open(const char *source, bool with_weights, bd_checkpoint **out);
+bd_status bd_checkpoint_open(const char *source, bd_family_list families, bool with_weights, bd_checkpoint **out);
 
 /* Accepts NULL. */
 void bd_checkpoint_close(bd_checkpoint *checkpoint);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "checkpoint/architecture.h"
 #include "checkpoint/names.h"
 
 static bd_status name_label(bd_arena *arena, bd_settings *s, const bd_json *entry, int labels, const char **names) {

@@ -3,26 +3,12 @@
 
 #include "kernels/operations.h"
 
-/* BD_ROBERTA is XLM-RoBERTa too. BD_T5 is its encoder alone. */
-typedef enum {
-  BD_BERT,
-  BD_ROBERTA,
-  BD_DISTILBERT,
-  BD_MPNET,
-  BD_T5,
-  BD_MEGATRON_BERT,
-  BD_XLM_ROBERTA_XL,
-  BD_MODERNBERT,
-  BD_QWEN3,
-  BD_FAMILIES
-} bd_family;
-
 /* What becomes of a classifier's logits. */
 typedef enum { BD_SOFTMAX, BD_SIGMOID, BD_RAW } bd_scoring;
 
 /* From config.json. What a family does not have is 0. */
 typedef struct {
-  bd_family family;
+  int family; /* the id of its bd_family */
   int layers, hidden, inner, vocabulary, token_types;
   int heads, key_heads, head_size; /* key_heads equals heads unless they are grouped */
   float norm_epsilon;

@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "checkpoint/architecture.h"
 #include "checkpoint/classifier.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/sentence_model.h"
 #include "checkpoint/torch_file.h"
 
-static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, bd_config *c) {
+static bd_status read_config(const bd_folder *folder, bd_family_list families, bd_sentence_model *model,
+                             bd_description *out) {
+  bd_config *c = &out->config;
   const char *part = model->encoder_part;
   const char *adapter;
   BD_CHECK(bd_folder_find(folder, part, "adapter_config.json", &adapter));
@@ -18,13 +19,13 @@ static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, 
 
   bd_settings s;
   BD_CHECK(bd_folder_settings(folder, part, "config.json", true, &s));
-  BD_CHECK(bd_architecture_read(folder->arena, &s, c));
+  BD_CHECK(bd_family_read(folder->arena, families, &s, c, &out->family));
   BD_CHECK(bd_classifier_read(folder->arena, &s, c));
   if (model->states_rerank_scoring) c->rerank_scoring = model->rerank_scoring;
   c->states_rerank_scoring |= model->states_rerank_scoring;
   if (!model->embedding.pooling_count) {
     model->embedding.is_guessed = !model->embedding.sparse;
-    const bool is_causal = c->family == BD_QWEN3 && bd_saved_as(&s, "ForCausalLM");
+    const bool is_causal = out->family->is_decoder && bd_saved_as(&s, "ForCausalLM");
     model->embedding.pooling[model->embedding.pooling_count++] = is_causal ? BD_POOL_LAST_TOKEN : BD_POOL_MEAN;
   }
   return s.status;
@@ -32,10 +33,10 @@ static bd_status read_config(const bd_folder *folder, bd_sentence_model *model, 
 
 /* `stated` is 0 if the folder has no limit, and huge if its tokenizer says "unlimited". */
 static int settle_length(bd_config *c, int stated) {
-  enum { T5_TRAINED_LENGTH = 512, T5_POSITIONS = 8192 };
-  if (c->family == BD_T5) {
-    if (!stated || stated > BD_MAX_IDS) stated = T5_TRAINED_LENGTH;
-    c->positions = (int)bd_max(stated, T5_POSITIONS);
+  enum { USUAL_LENGTH = 512, LONGEST = 8192 };
+  if (!c->positions) { /* Relative positions set no limit. */
+    if (!stated || stated > BD_MAX_IDS) stated = USUAL_LENGTH;
+    c->positions = (int)bd_max(stated, LONGEST);
   }
   const int usable = c->positions - c->first_position;
   return stated ? (int)bd_min(stated, usable) : usable;
@@ -55,14 +56,14 @@ static bd_status find_vocabulary(const bd_folder *folder, const char *part) {
                  folder->name, part);
 }
 
-static bd_status find_chat_template(const bd_folder *folder, bd_family family, const bd_settings *tokenizer_config,
+static bd_status find_chat_template(const bd_folder *folder, bool is_decoder, const bd_settings *tokenizer_config,
                                     bool *found) {
   const bd_json *stated = bd_json_member(tokenizer_config->root, "chat_template");
   *found = stated && stated->type != BD_JSON_NULL;
   if (*found) return BD_OK;
   /* Only language models are published with one, so the hub need not be asked about the others. */
   bd_folder searched = *folder;
-  if (family != BD_QWEN3) searched.fetch = NULL;
+  if (!is_decoder) searched.fetch = NULL;
   const char *path;
   BD_CHECK(bd_folder_find(&searched, "", "chat_template.jinja", &path));
   *found = path;
@@ -70,7 +71,7 @@ static bd_status find_chat_template(const bd_folder *folder, bd_family family, c
 }
 
 /* Finds the files that bd_tokenizer_open reads, and what they state for the whole model. */
-static bd_status find_tokenizer(const bd_folder *folder, bd_family family, bd_sentence_model *model) {
+static bd_status find_tokenizer(const bd_folder *folder, bool is_decoder, bd_sentence_model *model) {
   const char *part = model->encoder_part, *path;
   BD_CHECK(find_vocabulary(folder, part));
   bd_settings s;
@@ -80,7 +81,7 @@ static bd_status find_tokenizer(const bd_folder *folder, bd_family family, bd_se
     BD_CHECK(bd_folder_find(folder, part, "added_tokens.json", &path));
   }
   if (model->embedding.is_guessed)
-    BD_CHECK(find_chat_template(folder, family, &s, &model->embedding.has_chat_template));
+    BD_CHECK(find_chat_template(folder, is_decoder, &s, &model->embedding.has_chat_template));
   if (!model->max_length) model->max_length = bd_settings_limit(&s, "model_max_length");
   if (!model->max_length) model->max_length = bd_settings_limit(&s, "max_len");
   return s.status;
@@ -137,13 +138,13 @@ static bd_status find_weights(const bd_folder *folder, const char *part, const c
                  folder->name, part, part);
 }
 
-bd_status bd_describe(const bd_folder *folder, bool with_weights, bd_description *out) {
+bd_status bd_describe(const bd_folder *folder, bd_family_list families, bool with_weights, bd_description *out) {
   *out = (bd_description){0};
   bd_sentence_model model;
   BD_CHECK(bd_sentence_model_read(folder, &model));
-  BD_CHECK(read_config(folder, &model, &out->config));
+  BD_CHECK(read_config(folder, families, &model, out));
   BD_CHECK(bd_sentence_model_finish(folder, &model, out->config.hidden));
-  BD_CHECK(find_tokenizer(folder, out->config.family, &model));
+  BD_CHECK(find_tokenizer(folder, out->family->is_decoder, &model));
   out->embedding = model.embedding;
   out->max_length = settle_length(&out->config, model.max_length);
   out->lower_case = model.lower_case;

@@ -1,7 +1,7 @@
 /* All that a model folder says, short of its vocabulary and its tensors. */
 #pragma once
 
-#include "checkpoint/config.h"
+#include "checkpoint/family.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/tensor_file.h"
 
@@ -13,6 +13,7 @@ typedef struct bd_weight_file {
 } bd_weight_file;
 
 typedef struct {
+  const bd_family *family;
   bd_config config;
   bd_embedding_config embedding;
   int max_length;
@@ -22,4 +23,4 @@ typedef struct {
 } bd_description;
 
 /* Looks for the weights last, so that none is downloaded for a model that is refused. */
-bd_status bd_describe(const bd_folder *folder, bool with_weights, bd_description *out);
+bd_status bd_describe(const bd_folder *folder, bd_family_list families, bool with_weights, bd_description *out);

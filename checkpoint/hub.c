@@ -124,12 +124,12 @@ bd_status bd_hub_reopen(bd_arena *arena, const bd_model_request *request, const 
   pinned.name = resolved->pinned;
   bd_resolved_model mended;
   BD_CHECK(resolve(arena, &pinned, true, &mended));
-  return bd_checkpoint_open(mended.source, request->with_weights, out);
+  return bd_checkpoint_open(mended.source, request->families, request->with_weights, out);
 }
 
 bd_status bd_hub_open(bd_arena *arena, const bd_model_request *request, bd_resolved_model *resolved,
                       bd_checkpoint **out) {
   BD_CHECK(bd_hub_resolve(arena, request, resolved));
-  const bd_status status = bd_checkpoint_open(resolved->source, request->with_weights, out);
+  const bd_status status = bd_checkpoint_open(resolved->source, request->families, request->with_weights, out);
   return status == BD_OK ? BD_OK : bd_hub_reopen(arena, request, resolved, status, out);
 }

@@ -5,8 +5,9 @@
 #include "checkpoint/checkpoint.h"
 
 typedef struct {
-  const char *name;  /* a folder, random:SIZE, or a hub name with or without @revision */
-  const char *owner; /* of a name that the hub does not have without one; NULL for sentence-transformers */
+  const char *name;        /* a folder, random:SIZE, or a hub name with or without @revision */
+  bd_family_list families; /* Any other is refused. */
+  const char *owner;       /* of a name that the hub does not have without one; NULL for sentence-transformers */
   bool with_weights;
   bool needs_pooling, needs_scoring; /* from the model's modules.json, since the user has not stated them */
 } bd_model_request;

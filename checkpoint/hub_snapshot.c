@@ -60,7 +60,7 @@ static bd_status do_without_hub(bd_hub_snapshot *s, const char *name, bd_file_st
 static bd_status download(bd_hub_snapshot *s, const char *name, const bd_hub_file *file) {
   if (bd_stem_size(name, ".safetensors") >= 0 || bd_stem_size(name, ".bin") >= 0) {
     bd_checkpoint *rest;
-    BD_CHECK(bd_checkpoint_open(s->cache.snapshot, false, &rest));
+    BD_CHECK(bd_checkpoint_open(s->cache.snapshot, s->request->families, false, &rest));
     bd_checkpoint_close(rest);
   }
   return bd_hub_cache_add(&s->cache, &s->client, name, file);
@@ -122,7 +122,7 @@ static bd_status require_modules(const bd_hub_snapshot *s, const bd_config *conf
 bd_status bd_snapshot_fill(bd_hub_snapshot *s) {
   const bd_folder folder = {s->client.arena, s->cache.snapshot, s->request->name, fetch, s};
   bd_description description;
-  const bd_status status = bd_describe(&folder, s->request->with_weights, &description);
+  const bd_status status = bd_describe(&folder, s->request->families, s->request->with_weights, &description);
   if (status != BD_OK && s->why_no_hub && s->doubts.size)
     return bd_fail(status, "the cache lacks %s, and %s, so: %s", s->doubts.data, s->why_no_hub, bd_error());
   BD_CHECK(status);

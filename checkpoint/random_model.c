@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "checkpoint/classifier.h"
 
 static const char scheme[] = "random:";
 
@@ -49,7 +50,8 @@ static bd_status open_tokenizer(bd_tokenizer **out) {
   return status;
 }
 
-bd_status bd_random_model_open(const char *source, bd_checkpoint *checkpoint) {
+bd_status bd_random_model_open(bd_arena *arena, const char *source, bd_family_list families,
+                               bd_checkpoint *checkpoint) {
   static const struct {
     const char *name;
     int layers, hidden, heads, max_length;
@@ -57,29 +59,19 @@ bd_status bd_random_model_open(const char *source, bd_checkpoint *checkpoint) {
       {"tiny", 2, 96, 6, 128},      {"mini", 6, 384, 12, 256}, {"base", 12, 768, 12, 512},
       {"large", 24, 1024, 16, 512}, {"xl", 30, 4096, 32, 512},
   };
-  static const char *const labels[] = {"LABEL_0", "LABEL_1"};
   static const bd_module normalize = {.kind = BD_MODULE_NORMALIZE};
   for (size_t i = 0; i < BD_COUNT(sizes); i++) {
     if (strcmp(source + strlen(scheme), sizes[i].name) != 0) continue;
-    checkpoint->config = (bd_config){
-        .family = BD_BERT,
-        .layers = sizes[i].layers,
-        .hidden = sizes[i].hidden,
-        .heads = sizes[i].heads,
-        .key_heads = sizes[i].heads,
-        .head_size = sizes[i].hidden / sizes[i].heads,
-        .inner = 4 * sizes[i].hidden,
-        .vocabulary = 30522,
-        .positions = 512,
-        .token_types = 2,
-        .norm_epsilon = 1e-12f,
-        .activation = BD_GELU,
-        .tied_embeddings = true,
-        .labels = BD_COUNT(labels),
-        .label_names = labels,
-        .scoring = BD_SOFTMAX,
-        .rerank_scoring = BD_RAW,
-    };
+    const char *json; /* It leaves the rest to BERT's defaults. */
+    BD_CHECK(bd_arena_printf(arena, &json,
+                             "{\"model_type\":\"bert\",\"num_hidden_layers\":%d,\"hidden_size\":%d,"
+                             "\"num_attention_heads\":%d,\"intermediate_size\":%d}",
+                             sizes[i].layers, sizes[i].hidden, sizes[i].heads, 4 * sizes[i].hidden));
+    bd_settings s = {.path = source};
+    const bd_family *family;
+    BD_CHECK(bd_json_parse(arena, (bd_text){json, strlen(json)}, &s.root));
+    BD_CHECK(bd_family_read(arena, families, &s, &checkpoint->config, &family));
+    BD_CHECK(bd_classifier_read(arena, &s, &checkpoint->config));
     checkpoint->embedding = (bd_embedding_config){
         .pooling = {BD_POOL_MEAN}, .pooling_count = 1, .pool_prompt = true, .modules = &normalize, .module_count = 1};
     checkpoint->max_length = sizes[i].max_length;

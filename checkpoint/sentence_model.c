@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "checkpoint/architecture.h"
 #include "checkpoint/classifier.h"
 #include "checkpoint/names.h"
 

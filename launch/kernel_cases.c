@@ -4,31 +4,29 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "layers/models/families.h"
 
 enum { MASK_ID = 7 };
 
 static bd_config config_of(const bd_kernel_case *c) {
   static const bool local_layers[] = {true};
-  bd_config config = {.family = c->family,
-                      .layers = 1,
-                      .hidden = c->hidden,
-                      .inner = c->inner,
-                      .vocabulary = BD_CASE_VOCABULARY,
-                      .token_types = 2,
-                      .heads = c->heads * (c->group ? c->group : 1),
-                      .key_heads = c->heads,
-                      .head_size = c->heads ? c->hidden / c->heads : 0,
-                      .norm_epsilon = 1e-12f,
-                      .activation = c->activation,
-                      .gated = true,
-                      .tied_embeddings = true,
-                      .positions = BD_CASE_LONGEST,
-                      .relative_buckets = 32,
-                      .relative_distance = 128};
-  if (c->family == BD_QWEN3) config.global.theta = 1e6f;
-  if (c->family == BD_MODERNBERT) config.local.theta = 1e4f, config.local.reach = 8, config.local_layers = local_layers;
-  return config;
+  return (bd_config){.family = (c->family ? c->family : &bd_bert_family)->id,
+                     .layers = 1,
+                     .hidden = c->hidden,
+                     .inner = c->inner,
+                     .vocabulary = BD_CASE_VOCABULARY,
+                     .token_types = 2,
+                     .heads = c->heads * (c->group ? c->group : 1),
+                     .key_heads = c->heads,
+                     .head_size = c->heads ? c->hidden / c->heads : 0,
+                     .norm_epsilon = 1e-12f,
+                     .activation = c->activation,
+                     .gated = true,
+                     .tied_embeddings = true,
+                     .positions = BD_CASE_LONGEST,
+                     .relative_buckets = 32,
+                     .relative_distance = 128,
+                     .local = {c->theta, c->reach},
+                     .local_layers = c->theta ? local_layers : NULL};
 }
 
 /* Random activations, as rows of a table. */
@@ -115,7 +113,7 @@ static void attention(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs
 static void encoder(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch) {
   const bd_config config = config_of(c);
   const bd_architecture a = bd_architecture_of(&config);
-  const bd_value wanted = c->family == BD_QWEN3 ? batch->lasts : 0;
+  const bd_value wanted = a.causal ? batch->lasts : 0;
   bd_result(s, bd_encode(s, &a, bd_vocabulary_table(s, &config, a.words), batch, wanted));
 }
 
@@ -167,8 +165,8 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"bias + residual + norm, width 4096", residual_norm, .hidden = 4096, .needs_fusion = true},
     {"bias + residual + norm, width 4104", residual_norm, .hidden = 4104, .needs_fusion = true},
     {"bias + residual + norm, width 1001", residual_norm, .hidden = 1001, .needs_fusion = true},
-    {"RMS norm", residual_norm, BD_T5, .hidden = 512, .needs_fusion = true},
-    {"norm with no bias", residual_norm, BD_MODERNBERT, .hidden = 100, .needs_fusion = true},
+    {"RMS norm", residual_norm, &bd_t5_family, .hidden = 512, .needs_fusion = true},
+    {"norm with no bias", residual_norm, &bd_modernbert_family, .hidden = 100, .needs_fusion = true},
     {"product + bias + silu", product, .hidden = 16, .inner = 24, .activation = BD_SILU},
     {"product + bias", product, .hidden = 96, .inner = 160, .long_rows = true},
     {"product + bias + gelu", product, .hidden = 128, .inner = 256, .activation = BD_GELU},
@@ -198,10 +196,11 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"gate with gelu, odd width", gate, .hidden = 37, .activation = BD_GELU},
     {"BERT layer", encoder, .hidden = 192, .heads = 6, .inner = 208, .activation = BD_GELU},
     {"BERT layer, odd shares", encoder, .hidden = 70, .heads = 7, .inner = 102, .activation = BD_GELU},
-    {"T5 layer", encoder, BD_T5, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU_TANH},
-    {"ModernBERT layer", encoder, BD_MODERNBERT, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU},
-    {"Qwen3 layer, last tokens", encoder, BD_QWEN3, .hidden = 40, .heads = 5, .group = 2, .inner = 56,
-     .activation = BD_SILU},
+    {"T5 layer", encoder, &bd_t5_family, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU_TANH},
+    {"ModernBERT layer", encoder, &bd_modernbert_family, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU,
+     .reach = 8, .theta = 1e4f},
+    {"Qwen3 layer, last tokens", encoder, &bd_qwen3_family, .hidden = 40, .heads = 5, .group = 2, .inner = 56,
+     .activation = BD_SILU, .theta = 1e6f},
     {"pooling, Dense and normalize", pooling, .hidden = 72, .inner = 19},
     {"pooling, width 600", pooling, .hidden = 600, .inner = 4},
     {"LM head, top 5", top_k, .hidden = 64, .k = 5, .has_bias = true, .long_rows = true, .needs_fusion = true},
@@ -219,15 +218,15 @@ const bd_kernel_case bd_kernel_cases[] = {
      .fp8_tolerance = 2e-2f},
     {"norm + cast, product, width 4104", norm_and_product, .hidden = 4104, .inner = 16, .needs_fusion = true,
      .fp8_tolerance = 2e-2f},
-    {"RMS norm + cast, product, width 601", norm_and_product, BD_T5, .hidden = 601, .inner = 21, .needs_fusion = true,
-     .fp8_tolerance = 2e-2f},
+    {"RMS norm + cast, product, width 601", norm_and_product, &bd_t5_family, .hidden = 601, .inner = 21,
+     .needs_fusion = true, .fp8_tolerance = 2e-2f},
     {"product + gelu + cast, product", two_products, .hidden = 64, .inner = 256, .activation = BD_GELU,
      .fp8_tolerance = 6e-2f},
     {"product + gelu + cast, product, odd shape", two_products, .hidden = 50, .inner = 203, .activation = BD_GELU,
      .fp8_tolerance = 6e-2f},
     {"BERT layer, odd shares", encoder, .hidden = 70, .heads = 7, .inner = 102, .activation = BD_GELU,
      .fp8_tolerance = 6e-2f},
-    {"T5 layer", encoder, BD_T5, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU_TANH,
+    {"T5 layer", encoder, &bd_t5_family, .hidden = 40, .heads = 5, .inner = 56, .activation = BD_GELU_TANH,
      .fp8_tolerance = 0.2f},
 };
 

@@ -2,7 +2,7 @@
  * on the reference back end. `doctor` runs the table, and the tests run `doctor`. */
 #pragma once
 
-#include "layers/layers.h"
+#include "layers/families/families.h"
 
 enum { BD_CASE_VOCABULARY = 1003, BD_CASE_LONGEST = 290, BD_CASE_MOST_TP = 5 };
 
@@ -10,10 +10,11 @@ typedef struct bd_kernel_case bd_kernel_case;
 struct bd_kernel_case {
   const char *name;
   void (*build)(bd_scope s, const bd_kernel_case *c, const bd_batch_inputs *batch);
-  bd_family family;
+  const bd_family *family;         /* NULL for BERT */
   int hidden, heads, group, inner; /* `heads` counts key heads, which span `hidden` */
   bd_activation activation;
   int reach, k;
+  float theta; /* of a layer with rotary positions */
   /* If not 0, its products are in fp8, also on the reference. This is its tolerance, which depends on how many operands
    * may round the other way. */
   float fp8_tolerance;

@@ -21,7 +21,7 @@ typedef struct {
 } bd_head;
 
 /* What sets a family apart: its formula's choices, and what it calls its weights. What has no name is absent. */
-typedef struct {
+typedef struct bd_architecture {
   const bd_config *config;
   const char *words, *positions, *types, *embedding_norm;
   const char *layers; /* before a layer's number */

@@ -6,10 +6,10 @@
 
 #include "checkpoint/hub.h"
 #include "dist/watchdog.h"
-#include "layers/models/families.h"
+#include "layers/families/families.h"
 
 static bd_model_request request_for(const bd_model_options *options, bd_task task, bool with_weights) {
-  bd_model_request request = {options->name, .with_weights = with_weights};
+  bd_model_request request = {options->name, bd_families, .with_weights = with_weights};
   /* The owners that CrossEncoder and SparseEncoder assume. */
   if (task == BD_RERANK) request.owner = "cross-encoder";
   if (options->sparse) request.owner = "sparse-encoder";
@@ -31,7 +31,7 @@ static bd_status open_checkpoint(bd_model *model, const bd_session *session, boo
   if (status == BD_OK && world->rank) status = bd_hub_resolve(&model->arena, &request, &resolved);
   if (status != BD_OK) return bd_agree(world, status);
   bd_watchdog_at_files(true);
-  status = bd_checkpoint_open(resolved.source, with_weights, &model->checkpoint);
+  status = bd_checkpoint_open(resolved.source, bd_families, with_weights, &model->checkpoint);
   bd_watchdog_at_files(false);
   if (status != BD_OK) status = bd_hub_reopen(&model->arena, &request, &resolved, status, &model->checkpoint);
   return bd_agree(world, status);

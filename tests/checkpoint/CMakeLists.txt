@@ -1,5 +1,5 @@
 add_executable(checkpoint_driver EXCLUDE_FROM_ALL driver.c)
-target_link_libraries(checkpoint_driver PRIVATE bd_checkpoint)
+target_link_libraries(checkpoint_driver PRIVATE bd_layers)
 add_dependencies(tests checkpoint_driver)
 
 bd_unit_test(pooling_names bd_checkpoint)

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/hub.h"
+#include "layers/families/families.h"
 
 static const char *const activations[] = {[BD_IDENTITY] = "identity", [BD_GELU] = "gelu", [BD_GELU_TANH] = "gelu_tanh",
                                           [BD_RELU] = "relu",         [BD_TANH] = "tanh", [BD_SILU] = "silu"};
@@ -25,12 +26,10 @@ static void add_config(bd_buffer *json, const bd_config *c) {
                    "\"token_types\":%d,\"epsilon\":%g,\"activation\":\"%s\",\"tied\":%d",
                    c->layers, c->hidden, c->heads, c->inner, c->vocabulary, c->positions, c->token_types,
                    c->norm_epsilon, activations[c->activation], c->tied_embeddings);
-  static const char *const families[] = {"bert",          "roberta",        "distilbert", "mpnet", "t5",
-                                         "megatron-bert", "xlm-roberta-xl", "modernbert", "qwen3"};
   bd_buffer_printf(json,
-                   ",\"family\":\"%s\",\"key_heads\":%d,\"head_size\":%d,\"gated\":%d,\"first_position\":%d,"
+                   ",\"family\":%d,\"key_heads\":%d,\"head_size\":%d,\"gated\":%d,\"first_position\":%d,"
                    "\"buckets\":%d,\"distance\":%d,\"theta\":%g,\"local_theta\":%g,\"reach\":%d",
-                   families[c->family], c->key_heads, c->head_size, c->gated, c->first_position, c->relative_buckets,
+                   c->family, c->key_heads, c->head_size, c->gated, c->first_position, c->relative_buckets,
                    c->relative_distance, c->global.theta, c->local.theta, c->local.reach);
   bd_buffer_printf(json, ",\"biases\":[%d,%d,%d,%d,%d],\"local_layers\":[", c->has_bias.attention,
                    c->has_bias.feed_forward, c->has_bias.norm, c->has_bias.head, c->has_bias.decoder);
@@ -117,7 +116,7 @@ int main(int count, char **arguments) {
   bd_buffer json = {0};
   bd_checkpoint *model = NULL;
   bd_resolved_model resolved;
-  const bd_model_request request = {arguments[1], .with_weights = strcmp(arguments[2], "weights") == 0};
+  const bd_model_request request = {arguments[1], bd_families, .with_weights = strcmp(arguments[2], "weights") == 0};
   bd_on_notice(print_notice);
   BD_TRY(bd_hub_open(&arena, &request, &resolved, &model));
   add_string(&json, "{\"source\":", resolved.source);

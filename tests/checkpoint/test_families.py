@@ -115,6 +115,27 @@ REFUSED = {
 }
 
 
+# Journals and receipts store these, so none may ever change.
+IDS = {
+    "bert": 0,
+    "roberta": 1,
+    "xlm-roberta": 1,
+    "camembert": 1,
+    "distilbert": 2,
+    "mpnet": 3,
+    "t5": 4,
+    "megatron-bert": 5,
+    "xlm-roberta-xl": 6,
+    "modernbert": 7,
+    "qwen3": 8,
+}
+
+
+def test_every_model_type_keeps_its_id(tmp_path):
+    assert {kind: load(write(tmp_path, family(kind)))["family"] for kind in IDS} == IDS
+    refused(write(tmp_path, family("other")), saying=[f"(supported: {', '.join(IDS)})"])
+
+
 @pytest.mark.parametrize("case", READ)
 def test_read(tmp_path, case):
     files, expected = READ[case]

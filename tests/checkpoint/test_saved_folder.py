@@ -162,7 +162,6 @@ def as_transformers_reads(c):
     kind = c.model_type
     activation = first("dense_act_fn", "hidden_activation", "activation", "hidden_act")
     expected = dict(
-        family="roberta" if kind in ("xlm-roberta", "camembert") else kind,
         layers=c.num_hidden_layers,
         hidden=c.hidden_size,
         heads=c.num_attention_heads,

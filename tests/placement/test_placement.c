@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "layers/models/families.h"
+#include "layers/families/families.h"
 #include "placement/describe.h"
 #include "placement/memory.h"
 #include "placement/passes.h"
@@ -82,7 +82,7 @@ TEST(a_pre_norm_layer_takes_its_sum_and_norm_in_one_step) {
   bd_graph graph = {0};
   const bd_scope root = bd_root_scope(&graph, BD_BF16);
   const bd_batch_inputs batch = bd_declare_batch(root, 64);
-  const bd_architecture megatron = bd_megatron_bert(&config);
+  const bd_architecture megatron = bd_megatron_bert_family.architecture(&config);
   bd_result(root, bd_token_embeddings(root, &megatron, &batch));
   assert_steps(&graph, bd_mesh_of(1, 0, 1, 1), *state,
                "gather + add + layer-norm + cast; linear + bias + cast; attention; linear; bias + add + layer-norm + "

@@ -1,4 +1,10 @@
-#include "layers/models/families.h"
+#include "layers/families/families.h"
+
+void bd_read_bert(bd_settings *s, bd_config *c) {
+  bd_settings_expect(s, "position_embedding_type", "absolute");
+  bd_read_epsilon(s, "layer_norm_eps", c);
+  c->activation = bd_read_activation(s, "hidden_act", "gelu");
+}
 
 bd_architecture bd_bert(const bd_config *c) {
   return (bd_architecture){
@@ -20,3 +26,12 @@ bd_architecture bd_bert(const bd_config *c) {
       .span_finder.out = "qa_outputs",
   };
 }
+
+const bd_family bd_bert_family = {
+    .id = 0,
+    .types = BD_MODEL_TYPES({"bert", 12, 768, 12, 3072, 30522, 512, 2, .epsilon = 1e-12f}),
+    .read = bd_read_bert,
+    .weights = {"bert.", "embeddings.word_embeddings.weight", "cls.predictions.decoder.weight"},
+    .synonyms = {"cls.predictions.decoder.bias", "cls.predictions.bias"},
+    .architecture = bd_bert,
+};
