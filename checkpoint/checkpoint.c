@@ -167,17 +167,17 @@ bd_status bd_checkpoint_settle_tying(bd_checkpoint *checkpoint) {
   const named_tensor *table = find(checkpoint, table_name), *decoder = find(checkpoint, decoder_name);
   if (!table || !decoder || share_storage(table->stored, decoder->stored)) return BD_OK;
 
-  const int64_t block_rows = bd_ceil_div(BLOCK_VALUES, c->hidden);
+  const int64_t width = bd_table_width(c), block_rows = bd_ceil_div(BLOCK_VALUES, width);
   float *table_rows, *decoder_rows;
-  BD_CHECK(BD_NEW(&s->arena, table_rows, block_rows * c->hidden));
-  BD_CHECK(BD_NEW(&s->arena, decoder_rows, block_rows * c->hidden));
+  BD_CHECK(BD_NEW(&s->arena, table_rows, block_rows * width));
+  BD_CHECK(BD_NEW(&s->arena, decoder_rows, block_rows * width));
   bool are_equal = true;
   for (int64_t first = 0; first < c->vocabulary && are_equal; first += block_rows) {
     const int64_t rows = bd_min(block_rows, c->vocabulary - first);
-    const bd_slice block = {.dims = 2, .shape = {c->vocabulary, c->hidden}, .part = {{first, rows}, {0, c->hidden}}};
+    const bd_slice block = {.dims = 2, .shape = {c->vocabulary, width}, .part = {{first, rows}, {0, width}}};
     BD_CHECK(bd_checkpoint_read(checkpoint, table_name, &block, BD_F32, table_rows));
     BD_CHECK(bd_checkpoint_read(checkpoint, decoder_name, &block, BD_F32, decoder_rows));
-    for (int64_t i = 0; i < rows * c->hidden; i++) are_equal &= table_rows[i] == decoder_rows[i];
+    for (int64_t i = 0; i < rows * width; i++) are_equal &= table_rows[i] == decoder_rows[i];
   }
   c->tied_embeddings = are_equal;
   return BD_OK;

@@ -15,6 +15,7 @@ typedef struct {
   bd_activation activation;
   bool gated; /* T5's feed-forward; ModernBERT's and Qwen3's always are */
   bool tied_embeddings;
+  int embedding_size; /* of the tables' rows, where that is not `hidden` */
 
   /* The position table's rows, or else the longest row that the model takes. RoBERTa and its kin count from
    * first_position, and give the padding token, whose id is one less, that id as its position. */
@@ -42,6 +43,8 @@ typedef struct {
   bd_activation head_activation; /* ModernBERT's */
   bd_pooling head_pooling;       /* ModernBERT's */
 } bd_config;
+
+static inline int bd_table_width(const bd_config *c) { return c->embedding_size ? c->embedding_size : c->hidden; }
 
 /* A sentence-transformers module after pooling. */
 typedef struct {

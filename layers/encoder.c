@@ -2,7 +2,7 @@
 #include "placement/builder.h"
 
 bd_value bd_vocabulary_table(bd_scope s, const bd_config *c, const char *name) {
-  return bd_matrix(bd_within(s, "%s", name), "weight", bd_fixed(c->vocabulary), bd_fixed(c->hidden), BD_S0);
+  return bd_matrix(bd_within(s, "%s", name), "weight", bd_fixed(c->vocabulary), bd_fixed(bd_table_width(c)), BD_S0);
 }
 
 static bd_value add_table_rows(bd_scope s, bd_value x, const char *name, bd_shape table, bd_value rows) {
@@ -13,10 +13,11 @@ static bd_value add_table_rows(bd_scope s, bd_value x, const char *name, bd_shap
 
 bd_value bd_embed_tokens(bd_scope s, const bd_architecture *a, bd_value words, const bd_batch_inputs *batch) {
   const bd_config *c = a->config;
-  bd_value x = bd_gather(bd_within(s, "%s", a->words), words, batch->ids); /* [tokens, hidden] P */
-  x = add_table_rows(s, x, a->types, BD_SHAPE(c->token_types, c->hidden), batch->types);
-  x = add_table_rows(s, x, a->positions, BD_SHAPE(c->positions, c->hidden), batch->positions);
-  return bd_norm(s, a, a->embedding_norm, x);
+  bd_value x = bd_gather(bd_within(s, "%s", a->words), words, batch->ids); /* [tokens, width] P */
+  x = add_table_rows(s, x, a->types, BD_SHAPE(c->token_types, bd_table_width(c)), batch->types);
+  x = add_table_rows(s, x, a->positions, BD_SHAPE(c->positions, bd_table_width(c)), batch->positions);
+  x = bd_norm(s, a, a->embedding_norm, x);
+  return bd_transform(s, a, &(bd_head){.dense = a->embedding_projection, .activation = BD_IDENTITY}, x);
 }
 
 bd_value bd_encoder_layers(bd_scope s, const bd_architecture *a, bd_value x, const bd_sight *global,

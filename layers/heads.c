@@ -45,7 +45,7 @@ bd_value bd_transform(bd_scope s, const bd_architecture *a, const bd_head *head,
   if (!head->dense) return x;
   /* The heads are small, so they never run in 8 bits. */
   const bd_scope dense = bd_within(bd_is_8_bit(s.precision) ? unquantised(s) : s, "%s", head->dense);
-  x = bd_dense(dense, x, bd_fixed(a->config->hidden), BD_B, !head->no_dense_bias);
+  x = bd_dense(dense, x, bd_fixed(head->width ? head->width : a->config->hidden), BD_B, !head->no_dense_bias);
   return bd_norm(s, a, head->norm, bd_activate(dense, head->activation, x));
 }
 

@@ -18,13 +18,15 @@ typedef struct {
   bd_activation activation;
   const char *norm, *out;
   bool no_dense_bias, no_out_bias;
+  int width; /* that `dense` gives; 0 for the hidden size */
 } bd_head;
 
 /* What sets a family apart: its formula's choices, and what it calls its weights. What has no name is absent. */
 typedef struct bd_architecture {
   const bd_config *config;
   const char *words, *positions, *types, *embedding_norm;
-  const char *layers; /* before a layer's number */
+  const char *embedding_projection; /* from the tables' width to the hidden size */
+  const char *layers;               /* before a layer's number */
   bd_sublayer attention, feed_forward;
   const char *final_norm;
 
@@ -65,7 +67,7 @@ bd_value bd_widen(bd_scope s, const bd_architecture *a, bd_value x);
 /* x + dense(branch), where each rank holds some of the branch's columns, and then any post-norm. x may be 0. */
 bd_value bd_rejoin(bd_scope s, const bd_architecture *a, const bd_sublayer *sublayer, bd_value x, bd_value branch);
 
-/* [vocabulary, hidden], split by rows. */
+/* [vocabulary, the tables' width], split by rows. */
 bd_value bd_vocabulary_table(bd_scope s, const bd_config *c, const char *name);
 
 /* fp32 [longest, head size]: the cosines and then the sines of each position's angles. */
@@ -74,7 +76,7 @@ bd_value bd_rotary_table(bd_scope s, const bd_config *c, float theta, int longes
 /* fp32 [heads, 2 * longest - 1]: T5's bias for each distance, from its stored bias for each bucket of distances. */
 bd_value bd_relative_bias_table(bd_scope s, const bd_config *c, const char *name, int longest);
 
-/* norm(words[id] + types[type] + positions[position]) */
+/* norm(words[id] + types[type] + positions[position]), and then any projection */
 bd_value bd_embed_tokens(bd_scope s, const bd_architecture *a, bd_value words, const bd_batch_inputs *batch);
 
 /* All layers, spread over the stages, and the final norm. `wanted` is as below. */

@@ -9,7 +9,7 @@ static bd_dtype fastest_dtype(const bd_session *session, const bd_model *model) 
   if (!model) return backend->default_dtype;
   /* Residuals that no norm bounds outgrow fp16, and the CPU's bf16 kernels need even sizes. */
   const bd_config *c = model->architecture.config;
-  if (backend->device->is_host && (c->hidden | c->inner | c->head_size) % 2) return BD_F32;
+  if (backend->device->is_host && (c->hidden | c->embedding_size | c->inner | c->head_size) % 2) return BD_F32;
   return backend->default_dtype == BD_F16 && model->architecture.pre_norm ? BD_BF16 : backend->default_dtype;
 }
 
