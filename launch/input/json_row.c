@@ -200,6 +200,8 @@ bd_status bd_parse_json_row(bd_row_parser *parser, bd_text bytes, bd_row *row) {
     if (salvage_fields(parser, bytes) == BD_ERR_MEMORY) return BD_ERR_MEMORY;
     return parser->origin.is_parquet ? refuse_binary_column(parser) : bd_check_encoding(parser, bytes);
   }
+  if (status == BD_ERR_INPUT && bytes.size && bytes.data[bytes.size - 1] == ',')
+    return bd_fail(BD_ERR_INPUT, "not valid JSON: the line ends with a comma");
   BD_CHECK(status);
   if (root->type == BD_JSON_OBJECT) return read_object(parser, row);
   if (root->type != BD_JSON_STRING)

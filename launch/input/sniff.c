@@ -54,16 +54,26 @@ static bool opens_like_json(bd_text text, char newline) {
   return bd_trim(first_line(text, newline)).size == 1 || is_json(first_line(text, newline));
 }
 
-/* JSON lines whose first row is broken, or whose rows are all strings. Those may also be a table's one column. */
-static bool may_be_json_lines(bd_text text, char newline) {
-  bool all_strings = text.size > 0;
+/* JSON whose first line is a broken row, a comment or a code fence. */
+static bool has_json_below(bd_text text, char newline) {
+  const bool has_preamble = bd_starts_with(text, "```") || bd_json_opens_comment(text);
   for (int i = 0; i < HEAD_LINES && text.size; i++, text = after_first_line(text, newline)) {
     const bd_text line = bd_trim(first_line(text, newline));
     if (bd_starts_with(line, "{\"") && is_json(line)) return true;
-    const bool may_be_cut = i > 0 && line.size == text.size;
-    all_strings &= bd_starts_with(line, "\"") && (may_be_cut || line.data[line.size - 1] == '"');
+    if (has_preamble && line.size == 1 && opens_like_json(text, newline)) return true;
   }
-  return all_strings;
+  return false;
+}
+
+/* As JSON's strings are, and the cells of a table's one column. */
+static bool all_lines_are_quoted(bd_text text, char newline) {
+  bool quoted = text.size > 0;
+  for (int i = 0; i < HEAD_LINES && text.size; i++, text = after_first_line(text, newline)) {
+    const bd_text line = bd_trim(first_line(text, newline));
+    const bool may_be_cut = i > 0 && line.size == text.size;
+    quoted &= bd_starts_with(line, "\"") && (may_be_cut || line.data[line.size - 1] == '"');
+  }
+  return quoted;
 }
 
 /* Tells an array from JSON lines whose first row is one, and both from objects that are spread over lines. */
@@ -91,8 +101,7 @@ static bd_status choose_format(bd_arena *arena, const bd_input_options *options,
   const bool named_text = *format != NULL;
   if (opens_like_json(text, scanner->newline))
     return named_text ? ask(scanner, "JSON", "json") : bd_input_format_named("json", format);
-  if (!named_text && may_be_json_lines(text, scanner->newline))
-    return ask(scanner, "JSON lines or quoted cells", "jsonl or csv");
+  if (!named_text && has_json_below(text, scanner->newline)) return ask(scanner, "JSON", "jsonl");
 
   const bd_input_format *table;
   bd_table_shape shape;
@@ -106,7 +115,10 @@ static bd_status choose_format(bd_arena *arena, const bd_input_options *options,
     *format = table;
     return BD_OK;
   }
-  const bool opens_with_names = shape.header_line && !shape.rows_above && !shape.padded && shape.rows > 1;
+  if (!named_text && !has_header && all_lines_are_quoted(text, scanner->newline))
+    return ask(scanner, "JSON's strings or quoted cells", "jsonl or csv");
+  const bool is_one_word = shape.rows == 1 && shape.columns == 1;
+  const bool opens_with_names = shape.header_line && !shape.rows_above && !shape.padded && !is_one_word;
   if (has_header || opens_with_names || names_its_field || (regular && !named_text) || options->header)
     return ask(scanner, "a table", shape.delimiter == '\t' ? "tsv" : "csv");
   if (!named_text && text.size) bd_notice("input with no known extension is read as plain text, a row for each line");
@@ -123,7 +135,11 @@ bd_status bd_sniff(bd_arena *arena, const bd_input_options *options, bd_scanner 
   BD_CHECK(read_head(scanner, &head)); /* The window may have moved. */
   if (!*format && head.size == LONGEST_HEAD_BYTES && !bd_trim(head).size)
     return bd_fail(BD_ERR_INPUT, "%s starts with only blanks; give --input-format", scanner->stream->path);
+  const bool is_fenced = bd_starts_with(bd_trim(head), "```");
   if (!*format || ((*format)->kind == BD_INPUT_TEXT && !options->format))
     BD_CHECK(choose_format(arena, options, scanner, bd_trim(head), format));
+  if ((*format)->kind != BD_INPUT_TEXT && is_fenced && !options->header)
+    return bd_fail(BD_ERR_INPUT, "%s is wrapped in a Markdown code fence; remove the lines with ```",
+                   scanner->stream->path);
   return (*format)->kind == BD_INPUT_JSON ? find_json_state(scanner) : BD_OK;
 }

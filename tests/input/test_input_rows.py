@@ -169,6 +169,7 @@ AROUND = {
 BAD = {
     "broken JSON": ("a.jsonl", b'{"id":"2","text":"b', "not valid JSON", False),
     "broken where it is not used": ("a.jsonl", b'{"text":"b","m":[{"k":tru}]}', "not valid JSON", False),
+    "a comma after the row": ("a.jsonl", b'{"text":"b"},', "ends with a comma", False),
     "a comment": ("a.jsonl", b'// a 5" disk', "a comment", False),
     "a comment after the row": ("a.jsonl", b'{"text":"b"} # old', "a comment", False),
     "a comment in an element": ("a.json", b'{"text":"b" /* old */}', "a comment", False),
