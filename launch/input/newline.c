@@ -31,7 +31,9 @@ static bd_status look_ahead(const bd_scanner *scanner, bool skips_quotes, breaks
     const bd_text text = bd_input_stream_view(scanner->stream, scanner->offset, size);
     *found = count_breaks(text, skips_quotes);
     const bool is_settled = found->feeds && found->feeds >= found->returns;
-    if (is_settled || text.size < size || size >= BD_MAX_ROW_BYTES) return BD_OK;
+    /* A JSON array may be one line of any length. */
+    const bool is_array = !found->returns && size >= BD_PREVIEW_BYTES && bd_starts_with(bd_trim(text), "[");
+    if (is_settled || is_array || text.size < size || size >= BD_MAX_ROW_BYTES) return BD_OK;
   }
 }
 

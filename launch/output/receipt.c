@@ -161,11 +161,13 @@ done:
 
 bd_status bd_receipt_check_rows(const bd_receipt *receipt, const bd_output *output, const bd_source *source,
                                 int64_t most_rows) {
+  const char *stamp = text_of(receipt->json, "stamp");
+  const bool is_from_0_2 = *stamp && strchr(stamp, ':') == strrchr(stamp, ':');
+  if (is_from_0_2 && receipt->counts.truncated)
+    return bd_fail(BD_ERR_USAGE, "0.2.0 cut %" PRId64 " of its rows without marking them", receipt->counts.truncated);
   uint64_t hash;
   BD_CHECK(hash_source(output, source, most_rows, &hash));
   if (strtoull(text_of(receipt->json, "hash"), NULL, 16) == hash) return BD_OK;
-  const char *stamp = text_of(receipt->json, "stamp");
-  const bool is_from_0_2 = strchr(stamp, ':') == strrchr(stamp, ':');
   return bd_fail(BD_ERR_USAGE, "%s has changed since%s", source->path,
                  is_from_0_2 ? ", or 0.2.0 read its rows differently" : "");
 }

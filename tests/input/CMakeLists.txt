@@ -7,7 +7,7 @@ if(TARGET bert_dist_parquet)
   add_dependencies(tests bert_dist_parquet)
 endif()
 
-foreach(name input_saved_files input_rows input_reader input_command)
+foreach(name input_saved_files input_rows input_reader input_command input_stored)
   bd_python_test(${name})
 endforeach()
 

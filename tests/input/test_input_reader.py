@@ -32,6 +32,12 @@ def mixed_texts(count):
     return ["é" * generator.choice([0, 1, 9, 80, 700]) + str(generator.randrange(50)) for _ in range(count)]
 
 
+def peak_kb(*arguments, **keywords):
+    # Under AddressSanitizer, freed memory is otherwise held back.
+    environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+    return run(*arguments, env=environment, **keywords).rows[0]["peak_kb"]
+
+
 def write_tree(folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -241,12 +247,18 @@ def test_memory_does_not_grow(tmp_path, name, filler):
     def peak(count):
         rows, blanks = (count, "") if filler == "rows" else (1, "\n" * 8 * count)
         data = before + blanks + (row % "some words") * 2000 + blanks + (row % "some words") * rows + after
-        # Under AddressSanitizer, freed memory is otherwise held back.
-        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
         arguments = ["--mode", "parse", "--max-rows", 1000, "--input-format", name[2:].replace("txt", "text"), "-"]
-        return run(*arguments, input=data.encode(), env=environment).rows[0]["peak_kb"]
+        return peak_kb(*arguments, input=data.encode())
 
     assert peak(1_000_000) < peak(50_000) + 1024
+
+
+def test_an_array_on_one_line_is_not_held(tmp_path):
+    def peak(count):
+        (tmp_path / "a.json").write_text(json.dumps(["some words"] * count))
+        return peak_kb("--mode", "read", tmp_path / "a.json")
+
+    assert peak(500_000) < peak(50_000) + 1024
 
 
 UNUSED = {
@@ -260,8 +272,7 @@ UNUSED = {
 def test_unused_json_takes_a_small_multiple_of_its_size(tmp_path, before, item, after):
     def peak(size):
         (tmp_path / "a.jsonl").write_text("{" + before + item * (size // len(item)) + after + ',"text":"a"}')
-        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
-        return run("--mode", "parse", tmp_path / "a.jsonl", env=environment).rows[0]["peak_kb"] << 10
+        return peak_kb("--mode", "parse", tmp_path / "a.jsonl") << 10
 
     assert peak(8 * MIB) - peak(0) < 10 * 8 * MIB
 
@@ -272,8 +283,7 @@ def test_quotes_that_pair_up_across_all_lines(tmp_path, name, delimiter, good):
 
     def peak(count):
         (tmp_path / name).write_text(f"text{delimiter}note\n" + f'size 5"{delimiter}"big\n' * count)
-        environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
-        return run("--mode", "read", tmp_path / name, env=environment).rows[0]["peak_kb"]
+        return peak_kb("--mode", "read", tmp_path / name)
 
     assert peak(300_000) < peak(50_000) + 1024
     assert run(tmp_path / name).texts[:49_990] == ['size 5"' if good else None] * 49_990
