@@ -20,7 +20,7 @@ DEVICE bool writes_e4m3(const AttentionArguments &args) {
 template <class T>
 DEVICE void store_value(const AttentionArguments &args, int64_t at, float value) {
   if (writes_e4m3<T>(args))
-    static_cast<__nv_fp8_e4m3 *>(args.out)[at] = __nv_fp8_e4m3(fabsf(value) <= BD_E4M3_LARGEST ? value : NAN);
+    static_cast<__nv_fp8_e4m3 *>(args.out)[at] = __nv_fp8_e4m3(fabsf(value) > BD_E4M3_LARGEST ? NAN : value);
   else
     static_cast<T *>(args.out)[at] = T(value);
 }
@@ -36,7 +36,7 @@ DEVICE void store_in_e4m3(uint8_t *to, int row_stride, int rows, const float (&c
     float peak = 0;
 #pragma unroll
     for (const auto &block : c) peak = fmaxf(peak, fmaxf(fabsf(block[2 * r]), fabsf(block[2 * r + 1])));
-    const float factor = peak * scale[r] <= BD_E4M3_LARGEST ? scale[r] : NAN;
+    const float factor = peak * scale[r] > BD_E4M3_LARGEST ? NAN : scale[r];
 #pragma unroll
     for (int n = 0; n < Blocks; ++n)
       in_shared<uint16_t>((first_pair ^ 16 * n) + 8 * r * Layout::kRowBytes) =
