@@ -5,10 +5,10 @@
 
 #define BD_COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* Compiles a plain loop for each width of vector, and picks one at run time. */
-#if defined __x86_64__ && __GNUC__ >= 12
+/* Compiles a plain loop for each width of vector, and picks one as the program loads: too early for TSan. */
+#if defined __x86_64__ && __GNUC__ >= 12 && !defined __SANITIZE_THREAD__
 #define BD_VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
-#elif defined __x86_64__
+#elif defined __x86_64__ && !defined __SANITIZE_THREAD__
 #define BD_VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define BD_VECTORISED

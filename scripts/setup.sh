@@ -35,7 +35,7 @@ install_python_packages() {
 }
 
 install_test_packages() {
-  install_packages libcmocka-dev iproute2 procps zstd graphviz dpkg-dev file groff-base
+  install_packages libcmocka-dev iproute2 procps zstd graphviz dpkg-dev file groff-base bindfs
   install_python_packages -r tests/requirements.txt
 }
 

@@ -164,7 +164,7 @@ static bd_status begin_folder(bd_job *job) { return bd_folder_begin(&job->arena,
 
 static bd_status place_token(bd_job *job) {
   bd_path prefix;
-  BD_CHECK(bd_path_printf(prefix, "%s/.run-", job->output.path));
+  BD_CHECK(bd_path_printf(prefix, "%s/" BD_DRAFT_PREFIX, job->output.path));
   BD_CHECK(bd_unique_path(job->token, prefix));
   return bd_file_replace(job->token, (bd_text){0});
 }
@@ -221,18 +221,18 @@ static void run(bd_job *job) {
   const bd_group *world = &job->session->world;
   const bool serves = job->station && job->requests.size > 1;
   bd_server server = {.job = job};
+  const bool forwards = world->rank && job->model.replica.rank == 0;
+  if (forwards) bd_forward_notices(job); /* First, since the server's thread opens files too, and may have notices. */
   pthread_t thread;
   if (serves) bd_start_thread(&thread, bd_serve, &server);
-  const bool forwards = world->rank && job->model.replica.rank == 0;
-  if (forwards) bd_forward_notices(job);
   bd_job_work(job);
   if (job->station && bd_station_stopped(job->station)) stop_other_stations(job);
   bd_barrier(world);
-  if (forwards) bd_forward_notices(NULL);
   bd_report_to_rank_0(job);
   bd_barrier(world);
   server.stop = true;
   if (serves) pthread_join(thread, NULL);
+  if (forwards) bd_forward_notices(NULL);
 }
 
 static bd_status end_folder(bd_job *job) { return bd_folder_end(&job->folder, true); }

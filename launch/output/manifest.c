@@ -21,7 +21,7 @@ bd_status bd_folder_lock(const bd_output *output, int *lock) {
 static bd_status find_receipt(bd_arena *arena, const bd_output *output, const bd_source *source, bd_receipt *receipt) {
   bd_path target, path;
   BD_CHECK(bd_folder_target(target, output, source));
-  /* Opening a folder makes NFS forget which names it found missing there, and another host may have made them. */
+  /* Opening a folder makes NFS forget what it knew of the names there, which another host may have changed. */
   BD_CHECK(bd_path_beside(path, target, "."));
   const int folder = open(path, O_RDONLY | O_CLOEXEC);
   if (folder >= 0) close(folder);
@@ -61,7 +61,7 @@ static bool all_pass(const bd_folder_job *folder, audit *a) {
   for (int i = 0; i < folder->count; i++) {
     bd_path target;
     if (bd_folder_target(target, folder->output, &folder->sources[i]) != BD_OK) return false;
-    if (bd_workshop_has(folder->output, target, BD_JOURNAL) || check_results(folder, i, a) != BD_OK) return false;
+    if (check_results(folder, i, a) != BD_OK || bd_workshop_has(folder->output, target, BD_JOURNAL)) return false;
   }
   return true;
 }

@@ -4,6 +4,7 @@
 
 #include "base/e4m3.h"
 #include "base/json.h"
+#include "base/printable.h"
 #include "base/random.h"
 #include "tests/unit.h"
 
@@ -239,6 +240,25 @@ TEST(ids_are_written_as_printf_does_and_read_back) {
   bd_arena_free(&arena);
 }
 
+TEST(any_bytes_become_one_printable_line) {
+  static const struct {
+    const char *name, *bytes, *shown;
+  } cases[] = {
+      {"text", "東京 \\ é", "東京 \\ é"},
+      {"controls", "\t\033\xc2\x85", "\\u0009\\u001b\\u0085"},
+      {"a cut character", "a\xe6\x9d", "a\\xe6\\x9d"},
+      {"an overlong ESC", "\xc0\x9b", "\\xc0\\x9b"},
+      {"a surrogate", "\xed\xa0\x80", "\\xed\\xa0\\x80"},
+  };
+  for (size_t i = 0; i < BD_COUNT(cases); i++) {
+    const bd_printable_text got = bd_printable(cases[i].bytes);
+    if (strcmp(got.text, cases[i].shown) != 0) FAIL("%s: got %s", cases[i].name, got.text);
+  }
+  char escapes[sizeof(bd_printable_text)] = "";
+  memset(escapes, '\033', sizeof escapes - 1);
+  assert_int_equal(strlen(bd_printable(escapes).text), (sizeof escapes - 1) / 6 * 6);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(shards_hold_whole_units),
@@ -249,6 +269,7 @@ int main(void) {
       cmocka_unit_test(broken_json_is_refused),
       cmocka_unit_test(numbers_beyond_a_double_read_as_in_python),
       cmocka_unit_test(written_json_reads_back),
+      cmocka_unit_test(any_bytes_become_one_printable_line),
       cmocka_unit_test(only_plain_ids_are_packed),
       cmocka_unit_test(ids_are_read_and_written_wherever_a_block_ends),
       cmocka_unit_test(ids_are_written_as_printf_does_and_read_back),

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -219,6 +220,22 @@ def test_a_replaced_file_keeps_its_mode_and_passes_it_to_new_ones(output, option
     assert (unfinished.stat().st_mode & 0o077 == 0) == (mode == 0o600)
     run(*job, *options.split(), "--on-error", "skip")
     assert modes() == {mode}
+
+
+def test_a_replaced_file_keeps_its_owners_and_access_list():
+    job = [*TOKENIZE, "--text", "a", "--output", "v.jsonl", "--overwrite"]
+    run(*job)
+    # The owner, user 77, the group, the mask and others. The mode shows the mask, which the group must not gain.
+    entries = [(1, 6, -1), (2, 4, 77), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.chown("v.jsonl", 12, 34)
+        os.setxattr("v.jsonl", "system.posix_acl_access", access)
+    except OSError:
+        pytest.skip("needs root, and a file system with access lists")
+    run(*job)
+    assert (os.stat("v.jsonl").st_uid, os.stat("v.jsonl").st_gid) == (12, 34)
+    assert os.getxattr("v.jsonl", "system.posix_acl_access") == access
 
 
 @pytest.mark.parametrize("name", ["_d", ".d"])

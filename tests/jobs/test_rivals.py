@@ -50,7 +50,7 @@ def test_a_job_publishes_only_what_it_wrote(rival, moment):
             first.end_input("one\n")
             wait_until(HELD.exists)
         if not locks:
-            shutil.rmtree("v.npy.partial")
+            shutil.rmtree("v.npy.partial", ignore_errors=True)  # On FUSE, the open files keep the folder there.
         with Job(*piped, *second_options, stdin=subprocess.PIPE, env=fault(**locks)) as second:
             journal = Path("v.npy.partial/journal")
             wait_until(lambda: journal.exists() and "cls" in journal.read_text())
