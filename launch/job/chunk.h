@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
   const bd_job *job;
+  bool was_accepted; /* by an earlier run, so that a bad row is skipped whatever --on-error says */
   bd_arena arena;
   bd_row *rows;
   bd_counts counts;

@@ -138,8 +138,8 @@ static bd_status encode_row(bd_chunk *chunk, int64_t index) {
     chunk->counts.blank += is_blank(row);
     return BD_OK;
   }
-  if (status != BD_ERR_INPUT || !bd_chose(chunk->job->options->on_error, "skip"))
-    return bd_fail_at_row(status, row, bd_error());
+  const bool skips = chunk->was_accepted || bd_chose(chunk->job->options->on_error, "skip");
+  if (status != BD_ERR_INPUT || !skips) return bd_fail_at_row(status, row, bd_error());
   bd_piece skipped = {.row = index};
   BD_CHECK(bd_arena_printf(&chunk->arena, &skipped.error, "%s", bd_error()));
   bd_buffer_append(&chunk->pieces, &skipped, sizeof skipped);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "dist/watchdog.h"
+#include "launch/job/chunk.h"
 #include "launch/output/folder.h"
 
 int64_t bd_unit_count(const bd_job *job) {
@@ -24,8 +25,20 @@ static bd_status open_reader(const bd_job *job, bd_unit *unit) {
 /* Waiting for a pipe is no stall. */
 static bool reads_only_files(const bd_job *job) { return job->input_bytes >= 0 || job->options->texts.count; }
 
+static bd_status find_cut_rows(const void *job, bd_text bytes, int64_t first_row, bd_buffer *rows) {
+  bd_chunk chunk = {.job = job, .was_accepted = true};
+  const bd_status status = bd_chunk_encode(&chunk, bytes);
+  const bd_piece *pieces = (const bd_piece *)chunk.pieces.data;
+  for (int64_t i = 0; i < bd_piece_count(&chunk); i++)
+    if (pieces[i].truncated) bd_buffer_append(rows, &(int64_t){first_row + pieces[i].row}, sizeof(int64_t));
+  bd_chunk_free(&chunk);
+  return status == BD_OK ? bd_buffer_status(rows) : status;
+}
+
 static bd_status resume(const bd_job *job, bd_unit *unit) {
   bool reread;
+  unit->sink.find_cut_rows = job->model.task == BD_TAG ? NULL : find_cut_rows;
+  unit->sink.job = job;
   BD_CHECK(open_reader(job, unit));
   BD_CHECK(bd_sink_resume(&unit->sink, unit->reader, &reread));
   if (reread && !reads_only_files(job))

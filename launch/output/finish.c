@@ -9,9 +9,14 @@
 #include "launch/output/sink.h"
 #include "launch/parquet/parquet.h"
 
+static const char *lines_ending(const bd_sink *sink) {
+  return sink->unmarked_cuts.size ? BD_MARKED_ENDING : bd_stream_endings[BD_LINES];
+}
+
 /* Of a part's main file in the workshop. */
-static const char *main_ending(const bd_output *output) {
-  return output->format == BD_PARQUET ? "parquet" : bd_stream_endings[output->format == BD_NPY ? BD_VECTORS : BD_LINES];
+static const char *main_ending(const bd_sink *sink) {
+  if (sink->output->format == BD_PARQUET) return "parquet";
+  return sink->output->format == BD_NPY ? bd_stream_endings[BD_VECTORS] : lines_ending(sink);
 }
 
 /* Readers take a folder's columns from its first file, and one with no records would lack the user's. */
@@ -41,8 +46,8 @@ static bd_status write_parquet(const bd_sink *sink) {
   for (int64_t i = 0; i < bd_part_count(sink); i++) {
     if (!has_main_file(sink, i)) continue;
     bd_parquet_part *part = &parts[table.part_count++];
-    BD_TRY(keep_part_path(&arena, sink, i, main_ending(output), &part->path));
-    BD_TRY(keep_part_path(&arena, sink, i, bd_stream_endings[BD_LINES], &part->lines_path));
+    BD_TRY(keep_part_path(&arena, sink, i, main_ending(sink), &part->path));
+    BD_TRY(keep_part_path(&arena, sink, i, lines_ending(sink), &part->lines_path));
     BD_TRY(keep_part_path(&arena, sink, i, bd_stream_endings[BD_VECTORS], &part->vectors_path));
   }
   status = parquet->write(&table);
@@ -91,7 +96,6 @@ static bd_status plan_file(publisher *p, bd_role role, const char *ending) {
 
 static bd_status plan_part(publisher *p) {
   const bd_sink *sink = p->sink;
-  const bd_output *output = sink->output;
   const bd_yield *part = bd_part(sink, p->part);
   const char *name = sink->target;
   if (bd_part_count(sink) == 1) {
@@ -103,9 +107,9 @@ static bd_status plan_part(publisher *p) {
                             extension));
   }
   bd_buffer_printf(&p->parts, "%s{\"records\":%" PRId64, p->part ? "," : "", part->records);
-  BD_CHECK(plan_file(p, BD_IDS_FILE, part->informative_lines ? bd_stream_endings[BD_LINES] : NULL));
+  BD_CHECK(plan_file(p, BD_IDS_FILE, part->informative_lines ? lines_ending(sink) : NULL));
   BD_CHECK(plan_file(p, BD_ERRORS_FILE, part->bytes[BD_ERRORS] ? bd_stream_endings[BD_ERRORS] : NULL));
-  BD_CHECK(plan_file(p, BD_MAIN_FILE, has_main_file(sink, p->part) ? main_ending(output) : NULL));
+  BD_CHECK(plan_file(p, BD_MAIN_FILE, has_main_file(sink, p->part) ? main_ending(sink) : NULL));
   bd_buffer_printf(&p->parts, "}");
   return bd_buffer_status(&p->parts);
 }
@@ -166,7 +170,8 @@ bd_status bd_sink_finish(bd_sink *sink) {
   if (sink->output->kind == BD_TO_STREAM) return bd_close_written(&sink->files[BD_LINES], sink->target);
   BD_CHECK(bd_sink_seal(sink));
   if (is_worthless(sink)) return drop_worthless(sink);
-  bd_status status = sink->output->format == BD_PARQUET ? write_parquet(sink) : BD_OK;
+  bd_status status = sink->unmarked_cuts.size ? bd_mark_cuts(sink) : BD_OK;
+  if (status == BD_OK && sink->output->format == BD_PARQUET) status = write_parquet(sink);
   if (status == BD_OK) status = publish(sink);
   if (status == BD_OK) return BD_OK;
   sink->holds_work |= bd_workshop_has(sink->output, sink->target, BD_MOVES);

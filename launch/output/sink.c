@@ -110,11 +110,6 @@ static bool output_is_intact(const bd_sink *sink, const bd_journal_entry *entry,
   return bd_hash_yield(&entry->yield, bytes->data) == entry->output_hash;
 }
 
-static bool has_unmarked_cuts(const bd_yield *yield, const char *lines) {
-  static const char ending[] = BD_TRUNCATED_MEMBER "}\n";
-  return yield->counts.truncated && !memmem(lines, yield->bytes[BD_LINES], ending, strlen(ending));
-}
-
 /* Moves the reader past an entry's rows. Sets `*changed`, without failing, if they are not the journal's. */
 static bd_status pass_rows(const bd_sink *sink, bd_reader *reader, const bd_journal_entry *entry, bd_buffer *bytes,
                            bool *changed) {
@@ -139,8 +134,9 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
                 sink->counts.rows);
       break;
     }
-    if (has_unmarked_cuts(&entry.yield, bytes.data)) {
-      bd_set_error("0.2.0 cut long rows without marking them, so only 0.2.0 can finish it");
+    const bool needs_marks = bd_has_unmarked_cuts(&entry.yield, bytes.data);
+    if (needs_marks && !sink->find_cut_rows) {
+      bd_set_error("0.2.0 cut long rows that are now read whole");
       *input_changed = true;
       break;
     }
@@ -150,6 +146,9 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
                    sink->counts.rows, sink->counts.rows + entry.yield.counts.rows - 1);
       break;
     }
+    if (needs_marks)
+      BD_TRY(
+          sink->find_cut_rows(sink->job, (bd_text){bytes.data, bytes.size}, sink->counts.rows, &sink->unmarked_cuts));
     count(sink, &entry.yield, entry.input_hash);
   }
 done:
@@ -158,7 +157,7 @@ done:
 }
 
 static void forget_work(bd_sink *sink) {
-  sink->parts.size = 0;
+  sink->parts.size = sink->unmarked_cuts.size = 0;
   sink->counts = (bd_counts){0};
   close_files(sink);
 }
@@ -343,4 +342,5 @@ void bd_sink_close(bd_sink *sink) {
   bd_journal_close(&sink->journal);
   bd_workshop_close(&sink->workshop, sink->holds_work);
   bd_buffer_free(&sink->parts);
+  bd_buffer_free(&sink->unmarked_cuts);
 }

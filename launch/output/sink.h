@@ -17,6 +17,11 @@ typedef struct {
   bd_stamp stamp;
   bd_receipt replaced; /* of the files that go when the new ones come */
 
+  /* And these, for work of 0.2.0: appends the numbers of a chunk's cut rows. NULL if their results would now differ. */
+  bd_status (*find_cut_rows)(const void *job, bd_text chunk, int64_t first_row, bd_buffer *rows);
+  const void *job;
+  bd_buffer unmarked_cuts; /* int64 */
+
   bd_path old_file; /* a result that this one replaces, or empty */
   bool published;   /* by an earlier run, so that nothing is left to do */
   bool holds_work;  /* so that the workshop stays */
@@ -51,10 +56,14 @@ bd_status bd_sink_finish(bd_sink *sink);
 /* Unfinished work stays for the next run. */
 void bd_sink_close(bd_sink *sink);
 
-/* For sink.c and finish.c. */
+/* For sink.c, finish.c and cut_marks.c. */
 static inline int64_t bd_part_count(const bd_sink *sink) { return (int64_t)(sink->parts.size / sizeof(bd_yield)); }
 static inline bd_yield *bd_part(const bd_sink *sink, int64_t part) { return (bd_yield *)sink->parts.data + part; }
 bd_status bd_part_path(bd_path path, const bd_sink *sink, int64_t part, const char *ending);
 int64_t bd_stream_size(const bd_yield *part, int stream);
 bd_status bd_sink_seal(bd_sink *sink); /* after the last chunk: its files are then on the disk, and closed */
 extern const char *const bd_stream_endings[BD_STREAMS];
+
+#define BD_MARKED_ENDING "marked"
+bool bd_has_unmarked_cuts(const bd_yield *yield, const char *lines);
+bd_status bd_mark_cuts(const bd_sink *sink); /* copies each part's lines to a file with that ending */

@@ -21,7 +21,7 @@ LOCKS = pytest.mark.parametrize("locks", [{}, {"LOCAL_FLOCK": "1"}], ids=["flock
 def in_a_folder_with_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for number in range(6):
-        write_rows(Path(f"in/{number}.jsonl"), mixed(20, number))
+        write_rows(Path(f"in/{number}.jsonl"), [text[:50] for text in mixed(20, number)])
 
 
 def exit_codes(jobs):

@@ -7,6 +7,9 @@ stored/1/ was made in that folder, which held only in.jsonl, by:
     $job --input in.jsonl --output unfinished.npy    # stops at the bad row
     $job --input in.jsonl --output renaming.npy --on-error skip    # killed by faults.c, with KILL_AT=renaming.npy
     cp in.jsonl _in.jsonl; $job --input _in.jsonl --output underscored/ --format jsonl --on-error skip; rm _in.jsonl
+    for output in cut.npy cut.jsonl "cut/ --format parquet --part-rows 2"; do
+      $job --input in.jsonl --max-length 3 --output $output    # stops at the bad row
+    done
 """
 
 import json
@@ -15,6 +18,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from command import json_lines, run
 from jobs.support import EMBED, assert_same_vectors, contents, stats_of, undisturbed
@@ -37,6 +41,21 @@ def test_an_unfinished_output_is_continued(stored):
     assert rerun(stored, "unfinished.npy") == 4
     assert_same_vectors(np.load(stored / "unfinished.npy"), undisturbed(stored / "in.jsonl", *OPTIONS))
     assert [row["id"] for row in json_lines((stored / "unfinished.npy.ids.jsonl").read_text())] == IDS
+
+
+@pytest.mark.parametrize("output", ["cut.npy", "cut.jsonl", "cut/ --format parquet --part-rows 2"])
+def test_rows_that_were_cut_get_their_marks(stored, output):
+    def records(name):
+        if name.endswith("/"):
+            return pq.read_table(stored / name).drop_columns("embedding").to_pylist()
+        lines = json_lines((stored / name.replace(".npy", ".npy.ids.jsonl")).read_text())
+        return [{key: value for key, value in line.items() if key != "embedding"} for line in lines]
+
+    name, *options = [*output.split(), "--max-length", 3]
+    assert rerun(stored, name, *options) == 4
+    assert rerun(stored, f"new-{name}", *options) == 0
+    assert records(name) == records(f"new-{name}")
+    assert {bool(record.get("truncated")) for record in records(name)[:4]} == {False, True}
 
 
 def test_renames_that_were_cut_short_are_finished(stored):
