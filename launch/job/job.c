@@ -133,6 +133,7 @@ static bd_status load_model(bd_job *job, bd_session *session) {
     return bd_fail(BD_ERR_USAGE, "term weights are written in fp32, as JSON lines or Parquet");
   if (model->task == BD_EMBED && job->output.format != BD_JSONL && !model->embedding.sparse)
     job->output.width = bd_model_width(model);
+  job->output.reads_whole_rows = model->task == BD_TAG;
   BD_CHECK(bd_agree(&session->world, bd_example_record(&job->arena, model, &job->output.example)));
   BD_CHECK(bd_agree(&session->world, bd_job_identity(job, &job->output.identity)));
   BD_CHECK(bd_agree(&session->world, bd_hash_identity(job->output.identity, &job->output.identity_hash)));

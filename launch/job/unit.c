@@ -37,7 +37,7 @@ static bd_status find_cut_rows(const void *job, bd_text bytes, int64_t first_row
 
 static bd_status resume(const bd_job *job, bd_unit *unit) {
   bool reread;
-  unit->sink.find_cut_rows = job->model.task == BD_TAG ? NULL : find_cut_rows;
+  unit->sink.find_cut_rows = find_cut_rows;
   unit->sink.job = job;
   BD_CHECK(open_reader(job, unit));
   BD_CHECK(bd_sink_resume(&unit->sink, unit->reader, &reread));

@@ -22,6 +22,7 @@ typedef struct {
   const char *identity;
   const char *example; /* a record with the task's own members, which fixes their types in Parquet */
   uint64_t identity_hash;
+  bool reads_whole_rows; /* which 0.2.0 cut, so that its results for those are wrong */
 
   const bd_input_options *input_options;
   struct bd_file_id *inputs; /* see guard.h */
@@ -45,6 +46,8 @@ enum { BD_LINES, BD_VECTORS, BD_ERRORS, BD_STREAMS };
 
 /* The last member of a record whose row was cut. */
 #define BD_TRUNCATED_MEMBER ",\"truncated\":true"
+
+#define BD_CUT_BY_0_2 "0.2.0 cut long rows that are now read whole"
 
 /* What a chunk, or a whole file, comes to. A row gives one record, or one for each window, or none if skipped. */
 typedef struct {

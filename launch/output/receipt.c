@@ -163,8 +163,10 @@ bd_status bd_receipt_check_rows(const bd_receipt *receipt, const bd_output *outp
                                 int64_t most_rows) {
   const char *stamp = text_of(receipt->json, "stamp");
   const bool is_from_0_2 = *stamp && strchr(stamp, ':') == strrchr(stamp, ':');
-  if (is_from_0_2 && receipt->counts.truncated)
-    return bd_fail(BD_ERR_USAGE, "0.2.0 cut %" PRId64 " of its rows without marking them", receipt->counts.truncated);
+  if (is_from_0_2 && receipt->counts.truncated) {
+    if (output->reads_whole_rows) return bd_fail(BD_ERR_USAGE, BD_CUT_BY_0_2);
+    bd_notice("the results that 0.2.0 finished in %s do not mark the rows that were cut", output->path);
+  }
   uint64_t hash;
   BD_CHECK(hash_source(output, source, most_rows, &hash));
   if (strtoull(text_of(receipt->json, "hash"), NULL, 16) == hash) return BD_OK;

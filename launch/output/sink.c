@@ -135,8 +135,8 @@ static bd_status replay(bd_sink *sink, bd_reader *reader, bool *input_changed) {
       break;
     }
     const bool needs_marks = bd_has_unmarked_cuts(&entry.yield, bytes.data);
-    if (needs_marks && !sink->find_cut_rows) {
-      bd_set_error("0.2.0 cut long rows that are now read whole");
+    if (needs_marks && sink->output->reads_whole_rows) {
+      bd_set_error(BD_CUT_BY_0_2);
       *input_changed = true;
       break;
     }

@@ -17,7 +17,7 @@ typedef struct {
   bd_stamp stamp;
   bd_receipt replaced; /* of the files that go when the new ones come */
 
-  /* And these, for work of 0.2.0: appends the numbers of a chunk's cut rows. NULL if their results would now differ. */
+  /* And these, for work of 0.2.0: appends the numbers of a chunk's cut rows. */
   bd_status (*find_cut_rows)(const void *job, bd_text chunk, int64_t first_row, bd_buffer *rows);
   const void *job;
   bd_buffer unmarked_cuts; /* int64 */

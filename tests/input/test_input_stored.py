@@ -21,8 +21,6 @@ TOUCHED = [
     ("empty-record", FOLDER, READ_DIFFERENTLY),
     ("spark", FILE, READ_DIFFERENTLY),
     ("joined-boms", FILE, READ_DIFFERENTLY),
-    ("cut", FILE, "without marking them"),
-    ("cut", FOLDER, "without marking them"),
     ("two-fields", FILE, 'text_field was "text" and is now "title"'),
 ]
 
@@ -41,10 +39,12 @@ def assert_as_if_fresh(folder, job, output):
         assert (folder / output / name).read_text() == (folder / f"fresh-{output}" / name).read_text()
 
 
-@pytest.mark.parametrize("output", [FILE, FOLDER])
-def test_a_job_that_no_new_rule_touches_is_continued(tmp_path, output):
-    folder, job = job_in(tmp_path, "untouched")
-    assert stats_of(*job, "--output", output, folder=tmp_path, cwd=folder)["resumed_rows"] == 8
+@pytest.mark.parametrize(
+    ("case", "output", "finished_rows"), [("untouched", FILE, 8), ("untouched", FOLDER, 8), ("cut", FILE, 2)]
+)
+def test_a_job_whose_rows_keep_their_numbers_is_continued(tmp_path, output, case, finished_rows):
+    folder, job = job_in(tmp_path, case)
+    assert stats_of(*job, "--output", output, folder=tmp_path, cwd=folder)["resumed_rows"] == finished_rows
     assert_as_if_fresh(folder, job, output)
 
 
@@ -58,6 +58,13 @@ def test_any_other_stops_and_loses_nothing(tmp_path, case, output, words):
     assert before.items() <= contents(folder).items()
     run(*job, "--output", output, "--overwrite", cwd=folder)
     assert_as_if_fresh(folder, job, output)
+
+
+def test_a_finished_file_with_unmarked_cuts_stays_with_a_notice(tmp_path):
+    folder, job = job_in(tmp_path, "cut")
+    before = (folder / "out/a.jsonl").read_text()
+    assert "do not mark the rows that were cut" in run(*job, "--output", FOLDER, cwd=folder).stderr
+    assert (folder / "out/a.jsonl").read_text() == before
 
 
 def test_rows_that_this_release_cut_are_continued(tmp_path):

@@ -10,6 +10,9 @@ stored/1/ was made in that folder, which held only in.jsonl, by:
     for output in cut.npy cut.jsonl "cut/ --format parquet --part-rows 2"; do
       $job --input in.jsonl --max-length 3 --output $output    # stops at the bad row
     done
+    tag="bert_dist tag --model TAGGER --device cpu --dtype fp32 --max-length 3 --max-batch-tokens 8"  # see write_tagger
+    $tag --input in.jsonl --output tagged/ --on-error skip
+    $tag --input in.jsonl --output tagged.jsonl    # stops at the bad row
 """
 
 import json
@@ -20,7 +23,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from command import json_lines, run
+from command import json_lines, refusal, run
+from jobs.models import write_model
 from jobs.support import EMBED, assert_same_vectors, contents, stats_of, undisturbed
 
 OPTIONS = ["--dimensions", 8, "--on-error", "skip"]
@@ -56,6 +60,20 @@ def test_rows_that_were_cut_get_their_marks(stored, output):
     assert rerun(stored, f"new-{name}", *options) == 0
     assert records(name) == records(f"new-{name}")
     assert {bool(record.get("truncated")) for record in records(name)[:4]} == {False, True}
+
+
+def write_tagger(folder):
+    config = write_model(folder, labels=2) / "config.json"
+    config.write_text(config.read_text().replace("ForSequence", "ForToken"))
+    return folder
+
+
+@pytest.mark.parametrize("output", ["tagged/", "tagged.jsonl"])
+def test_entities_that_were_sought_in_cut_rows_do_not_count_as_done(stored, output):
+    job = ["tag", "--model", write_tagger(stored / "model"), *EMBED[3:], "--max-length", 3, "--on-error", "skip"]
+    job += ["--input", "in.jsonl", "--output", output]
+    assert "0.2.0 cut long rows that are now read whole" in refusal(*job, cwd=stored, code=2)
+    assert stats_of(*job, "--overwrite", folder=stored, cwd=stored)["resumed_rows"] == 0
 
 
 def test_renames_that_were_cut_short_are_finished(stored):
