@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "model/arithmetic.h"
 #include "model/embed.h"
+#include "model/trial.h"
 
 struct bd_embedder {
   bd_context *context;
@@ -62,8 +63,7 @@ static bd_status load(bd_embedder *e, const bd_embedder_options *o) {
   BD_CHECK(bd_require_same(&session->world, hash_options(o), "bd_embedder_open: an option"));
   BD_CHECK(bd_model_open(&e->model, session, BD_EMBED, true));
   BD_CHECK(bd_resolve_numerics(session, &e->model));
-  BD_CHECK(bd_model_compile(&e->model, session, session->world.size, 0));
-  return bd_model_load(&e->model, session);
+  return bd_model_start(&e->model, session);
 }
 
 bd_status bd_embedder_open(bd_context *context, const char *model, const bd_embedder_options *options,

@@ -182,6 +182,7 @@ typedef struct {
   /* Set by the kernel's `prepare`. */
   void *state;
   size_t workspace_bytes, packed_bytes;
+  size_t workspace_stride; /* from one CPU thread's part to the next */
 
   void *workspace;  /* Shared with other steps, so it keeps nothing between runs. */
   const char *name; /* for a profiler; may be NULL */

@@ -9,9 +9,10 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 add_executable(bert_dist
   call_cases.c console.c doctor.c epilogue_cases.c kernel_cases.c main.c options.c
   job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
-  job/unit.c job/windows.c job/work.c
+  job/numerics.c job/unit.c job/windows.c job/work.c
   tasks/example.c tasks/scores.c tasks/spans.c tasks/vectors.c
-  output/cut_marks.c output/finish.c output/folder.c output/guard.c output/journal.c output/manifest.c output/moves.c
+  output/cut_marks.c output/earlier.c output/finish.c output/folder.c output/guard.c output/journal.c output/manifest.c
+  output/moves.c
   output/output.c output/owner.c output/receipt.c output/sink.c output/workshop.c)
 add_subdirectory(bench)
 add_subdirectory(plan)

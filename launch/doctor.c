@@ -15,13 +15,13 @@
 
 /* The largest error in a row, as a share of the row's largest value. */
 static const double tolerances[] = {[BD_F32] = 5e-5, [BD_F16] = 5e-3, [BD_BF16] = 3e-2};
+static const double INT16_TOLERANCE = 2e-3, INT8_TOLERANCE = 0.1;
 
 typedef struct {
   const bd_session *session;
   bd_mesh mesh;
   bd_links links;
   bd_arena arena;
-  bool checks_fp8;
   int passed, failed;
 } doctor;
 
@@ -47,14 +47,15 @@ static bd_status fetch_results(bd_arena *arena, const bd_program *program, resul
   return BD_OK;
 }
 
-static bd_status run_case(doctor *d, const bd_kernel_case *c, bd_backend *backend, bd_dtype dtype, const bd_mesh *mesh,
-                          results *out) {
+static bd_status run_case(doctor *d, const bd_kernel_case *c, bd_backend *backend, const bd_numerics *n,
+                          const bd_mesh *mesh, results *out) {
   bd_graph graph = {0};
   bd_program program = {0};
   bd_batch batch = {0};
   backend->takes_stand_ins = c->on_stand_ins;
-  bd_scope root = bd_root_scope(&graph, dtype);
-  if (c->fp8_tolerance > 0) root.precision = BD_FP8;
+  bd_scope root = bd_root_scope(&graph, n->operands);
+  root.precision = n->products;
+  root.stream = n->residuals;
   const bd_batch_inputs inputs = bd_declare_batch(root, BD_CASE_LONGEST);
   c->build(root, c, &inputs);
   bd_status status = bd_case_batch(c, &batch);
@@ -101,7 +102,7 @@ static void report(doctor *d, const char *name, bd_dtype dtype, bd_status status
   status = bd_agree(&d->session->world, status);
   *(status == BD_OK ? &d->passed : &d->failed) += 1;
   if (d->session->world.rank == 0)
-    printf("  %-5s %-5s %-46s%s\n", status == BD_OK ? "ok" : "FAIL", bd_dtype_name(dtype), name,
+    printf("  %-5s %-5s %-47s %s\n", status == BD_OK ? "ok" : "FAIL", bd_dtype_name(dtype), name,
            status == BD_OK ? detail : bd_printable(bd_error()).text);
 }
 
@@ -113,36 +114,57 @@ static void report_error(doctor *d, const char *name, bd_dtype dtype, bd_status 
   report(d, name, dtype, status, detail);
 }
 
+/* Whether the kernels of this type are checked on their own. fp8's cases take those along that it needs. */
 static bool checks_dtype(const doctor *d, bd_dtype dtype) {
   const bd_session *session = d->session;
   if (session->numerics.products == BD_FP8) return false;
-  return session->options.dtype ? dtype == session->numerics.operands : session->backend->dtypes >> dtype & 1;
+  if (bd_is_auto(&session->options)) return session->backend->dtypes >> dtype & 1;
+  return dtype == session->numerics.operands;
 }
 
-/* fp8 products take the place of those in either 16-bit type. */
-static bool checks_case(const doctor *d, const bd_kernel_case *c, bd_dtype dtype) {
-  if (dtype != BD_F32 && c->needs_fusion && d->session->backend->plain_only) return false;
-  return c->fp8_tolerance > 0 ? d->checks_fp8 && dtype != BD_F32 : checks_dtype(d, dtype);
+/* Collective. With no --dtype, all that these ranks can run; with one, all that a job could get from it. */
+static bool checks_numerics(const doctor *d, const bd_numerics *n) {
+  const bd_model_options *options = &d->session->options;
+  if (!n->products) return checks_dtype(d, n->operands);
+  if (n->products == BD_FP8 && n->operands == BD_F32) return false; /* only the reference back end's */
+  if (!bd_all_can_run(d->session, n)) return false;
+  return !options->dtype || bd_chose(options->dtype, n->dtype) || (bd_is_auto(options) && !bd_is_8_bit(n->products));
+}
+
+/* The cases that have a tolerance for fp8 are those of all quantised products. */
+static bool checks_case(const doctor *d, const bd_kernel_case *c, const bd_numerics *n) {
+  if (c->gpu_only && d->session->backend->device->is_host) return false;
+  if (n->operands != BD_F32 && c->needs_fusion && d->session->backend->plain_only) return false;
+  return (c->fp8_tolerance > 0) == (n->products != BD_UNQUANTISED) && checks_numerics(d, n);
+}
+
+/* The reference has fp8 products too, but for integer ones it rounds nothing. */
+static double tolerance_of(const bd_kernel_case *c, const bd_numerics *n) {
+  if (n->products == BD_FP8) return c->fp8_tolerance;
+  if (n->products == BD_INT8) return INT8_TOLERANCE;
+  return n->products ? fmax(INT16_TOLERANCE, tolerances[n->operands]) : tolerances[n->operands];
 }
 
 static bd_status check_case(doctor *d, const bd_kernel_case *c) {
-  const bool is_fp8 = c->fp8_tolerance > 0;
-  char name[80];
-  snprintf(name, sizeof name, "%s%s", is_fp8 ? "fp8 " : "", c->name);
   const bd_mesh whole = bd_mesh_of(1, 0, 1, 1);
   bd_backend *reference;
-  results want = {0}, got = {0};
-  for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++) {
-    if (!checks_case(d, c, dtype)) continue;
-    const bool fixes_scales = is_fp8 && dtype == BD_F16 && d->session->backend->defers_norm;
+  results wanted[2] = {0}, got = {0}; /* without fp8 products, and with them */
+  for (const bd_numerics *n = bd_all_numerics; n < bd_all_numerics + bd_numerics_count; n++) {
+    if (!checks_case(d, c, n)) continue;
+    const bool is_fp8 = n->products == BD_FP8;
+    const bool fixes_scales = is_fp8 && n->operands == BD_F16 && d->session->backend->defers_norm;
     BD_CHECK((fixes_scales ? bd_fusing_reference_open : bd_reference_open)(&reference));
-    if (!want.count || is_fp8) BD_CHECK(run_case(d, c, reference, BD_F32, &whole, &want));
-    bd_status status = run_case(d, c, d->session->backend, dtype, &d->mesh, &got);
+    const bd_numerics exact = bd_numerics_of(is_fp8 ? BD_FP8 : BD_UNQUANTISED, BD_F32);
+    results *want = &wanted[is_fp8];
+    if (!want->count || is_fp8) BD_CHECK(run_case(d, c, reference, &exact, &whole, want));
+    bd_status status = run_case(d, c, d->session->backend, n, &d->mesh, &got);
     double error = 0;
-    for (int i = 0; status == BD_OK && i < want.count; i++)
-      error = fmax(error, want.values[i].dtype == BD_I32 ? token_error(&got.values[i], &want.values[i])
-                                                         : worst_row_error(&got.values[i], &want.values[i]));
-    report_error(d, name, dtype, status, error, is_fp8 ? c->fp8_tolerance : tolerances[dtype]);
+    for (int i = 0; status == BD_OK && i < want->count; i++)
+      error = fmax(error, want->values[i].dtype == BD_I32 ? token_error(&got.values[i], &want->values[i])
+                                                          : worst_row_error(&got.values[i], &want->values[i]));
+    char name[80];
+    snprintf(name, sizeof name, "%s%s%s", n->products ? bd_products_name(n) : "", n->products ? " " : "", c->name);
+    report_error(d, name, n->operands, status, error, tolerance_of(c, n));
   }
   return BD_OK;
 }
@@ -171,7 +193,8 @@ static bd_status check_epilogues(doctor *d) {
   BD_CHECK(bd_agree(&d->session->world, backend->gpu->use_paths(backend, &choice)));
   for (const bd_epilogue_case *c = bd_epilogue_cases; c < bd_epilogue_cases + bd_epilogue_case_count; c++) {
     const bool is_fp8 = c->input == BD_E4M3 || c->output == BD_E4M3;
-    if (is_fp8 ? !d->checks_fp8 : !checks_dtype(d, c->input)) continue;
+    const bd_numerics numerics = is_fp8 ? bd_numerics_of(BD_FP8, BD_F16) : bd_numerics_of(BD_UNQUANTISED, c->input);
+    if (!checks_numerics(d, &numerics)) continue;
     double error;
     const bd_status status = bd_run_epilogue_case(c, backend, &d->arena, &error);
     report_error(d, c->name, c->input, status, error, c->input == BD_E4M3 ? E4M3_TOLERANCE : tolerances[c->input]);
@@ -280,8 +303,6 @@ bd_status bd_run_doctor(bd_session *session) {
 
   bd_status status = BD_OK;
   doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp, 1)};
-  const bool all_have_fp8 = bd_sum(world, !session->backend->has_fp8) == 0;
-  d.checks_fp8 = session->options.dtype ? session->numerics.products == BD_FP8 : all_have_fp8;
   session->backend->has_few_blocks = true;
   BD_TRY(print_ranks(&d));
   BD_TRY(check_collectives(&d));

@@ -208,7 +208,7 @@ const bd_kernel_case bd_kernel_cases[] = {
     {"LM head, 9,001 tokens", top_k, .hidden = 8, .inner = 9001, .k = 3, .has_bias = true, .needs_fusion = true},
     {"term weights", term_weights, .hidden = 32, .has_bias = true},
     {"term weights, 4,500 tokens", term_weights, .hidden = 6, .inner = 4500},
-    {"pooling, term weights and top 3 of given rows", narrow_heads, .hidden = 200, .k = 3},
+    {"pooling, term weights and top 3 of given rows", narrow_heads, .hidden = 200, .k = 3, .gpu_only = true},
     {"stand-in product + bias", product, .hidden = 72, .inner = 80, .on_stand_ins = true, .fp8_tolerance = 2e-2f},
     {"product + bias", product, .hidden = 96, .inner = 160, .fp8_tolerance = 2e-2f},
     {"product + bias + relu, odd shape", product, .hidden = 26, .inner = 77, .activation = BD_RELU,

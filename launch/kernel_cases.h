@@ -19,6 +19,7 @@ struct bd_kernel_case {
    * may round the other way. */
   float fp8_tolerance;
   bool has_bias, causal, long_rows;
+  bool gpu_only;     /* the CPU has its kernels only fused */
   bool on_stand_ins; /* see bd_backend */
   bool needs_fusion; /* to be accurate in 16 bits, since its inner values must not be rounded */
 };

@@ -35,6 +35,7 @@ typedef struct bd_architecture {
   bool rms, no_norm_bias;            /* of every norm */
   bool gated;                        /* feed_forward.in gives the activated half, and then the other */
   bool causal, unscaled;             /* attention looks only back; its scores are not divided by sqrt(head size) */
+  bool fragile_in_bf16;              /* rare sentences go wrong in bf16, though no short row shows that */
   const char *relative_bias;         /* [buckets, heads], shared by all layers */
   const char *query_norm, *key_norm; /* within a layer: of each head, before the rotation */
 

@@ -2,6 +2,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(bd_model STATIC arithmetic.c choice.c cost.c embed.c fidelity.c hardware.c load.c model.c numerics.c
-  options.c probe_kernels.c probe_link.c rates.c replica.c sequences.c session.c settings.c share.c whole.c)
+  options.c probe_kernels.c probe_link.c rates.c replica.c sample.c sequences.c session.c settings.c share.c
+  trial.c trial_rows.c whole.c)
 target_compile_definitions(bd_model PRIVATE BD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bd_model PUBLIC bd_layers bd_checkpoint bd_cuda_loader PRIVATE OpenMP::OpenMP_C PkgConfig::XXHASH)

@@ -1,5 +1,4 @@
 #include "model/arithmetic.h"
-
 static bool on_any_rank(const bd_session *session, bool holds) { return bd_sum(&session->world, holds) > 0; }
 
 /* Collective. Processors that disagree on their fastest type all have fp32. */
@@ -14,8 +13,9 @@ static bd_dtype fastest_dtype(const bd_session *session, const bd_model *model) 
 }
 
 /* int16 keeps more of a weight than bf16, and every CPU has it, so one rank that prefers it decides for all. */
-static bd_numerics way_to_run_bf16(const bd_session *session, const bd_model *model) {
-  if (!on_any_rank(session, session->backend->prefers_int16)) return bd_numerics_of(BD_UNQUANTISED, BD_BF16);
+bd_numerics bd_way_to_run(const bd_session *session, const bd_model *model, bd_dtype dtype) {
+  if (dtype != BD_BF16 || !on_any_rank(session, session->backend->prefers_int16))
+    return bd_numerics_of(BD_UNQUANTISED, dtype);
   /* Pre-norm families magnify any rounding on rare rows, and int16 products are as fast from fp32. */
   return bd_numerics_of(BD_INT16, model && model->architecture.pre_norm ? BD_F32 : BD_BF16);
 }
@@ -52,7 +52,7 @@ bd_status bd_resolve_numerics(bd_session *session, const bd_model *model) {
   const bool runs = can_run(session->backend, &(bd_numerics){.products = products, .operands = operands});
   BD_CHECK(bd_agree(&session->world, runs ? BD_OK : refuse(session, products == BD_FP8)));
 
-  session->yardstick = operands == BD_BF16 ? way_to_run_bf16(session, model) : bd_numerics_of(BD_UNQUANTISED, operands);
+  session->yardstick = bd_way_to_run(session, model, operands);
   session->numerics = products ? bd_numerics_of(products, operands) : bd_suit_tables(session->yardstick, model);
   return BD_OK;
 }

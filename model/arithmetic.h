@@ -7,6 +7,9 @@
  * Fails if a rank cannot run them. `model` may be NULL. */
 bd_status bd_resolve_numerics(bd_session *session, const bd_model *model);
 
+/* Collective. What --dtype fp32, fp16 or bf16 means for this model on these ranks. */
+bd_numerics bd_way_to_run(const bd_session *session, const bd_model *model, bd_dtype dtype);
+
 /* Those numerics, as this model runs them. */
 bd_numerics bd_suit_tables(bd_numerics numerics, const bd_model *model);
 

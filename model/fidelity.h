@@ -17,15 +17,3 @@ typedef struct {
  */
 void bd_compare_outputs(bd_fidelity *f, const bd_model *model, bd_sequences sequences, const bd_outputs *got,
                         const bd_outputs *want);
-
-/* For an 8-bit job: whether the sample is so good that it need not grow. */
-bool bd_fidelity_is_settled(const bd_fidelity *f);
-
-/* False if it is so bad that the job has to stop. */
-bool bd_fidelity_suffices(const bd_fidelity *f);
-
-/* "int8 against bf16 on 57 rows: mean cosine 0.9991" */
-void bd_fidelity_describe(bd_buffer *out, const bd_fidelity *f, const bd_session *session);
-
-/* Collective. The sample of all replicas. */
-bd_fidelity bd_fidelity_total(const bd_fidelity *own, const bd_group *world);

@@ -28,3 +28,5 @@ bd_task bd_task_named(const char *name);
 
 /* Whether a choice was given as `word`. */
 bool bd_chose(const char *choice, const char *word);
+
+static inline bool bd_is_auto(const bd_model_options *o) { return !o->dtype || bd_chose(o->dtype, "auto"); }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/words.h"
 #include "model/load.h"
 
 /* A second vocabulary table could outweigh the rest of the model. This one has a row for each token of the batch. */
@@ -73,6 +74,9 @@ bd_status bd_run_whole(const bd_model *model, const bd_session *session, bd_sequ
   if (!scores_vocabulary) BD_TRY(use_short_table(&table, &whole, &sequences, arena));
   BD_TRY(bd_model_compile_share(&whole, session, 1, 0, (bd_layout){.tp = 1, .pp = 1}));
   BD_TRY(bd_program_stream(&whole.program, (bd_weight_reader){read_with_short_table, .source = &table}));
+  const size_t bytes = whole.program.weight_bytes + whole.program.activation_bytes;
+  if (session->rank_memory && bytes > session->rank_memory)
+    BD_TRY(bd_fail(BD_ERR_MEMORY, "one step of the whole model needs %s", bd_bytes_in_words(bytes).text));
   BD_TRY(bd_batch_pack(&batch, &sequences, bd_model_mask_id(model), 1));
   BD_TRY(bd_batch_run(&batch, &whole.inputs, &whole.program, &(bd_links){0}));
   BD_TRY(fetch(&whole.program, arena, out));

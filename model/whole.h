@@ -9,6 +9,7 @@ typedef struct {
 } bd_outputs;
 
 /* Local. Runs `sequences` as one batch, on the back end and in the numerics of `session`, whichever the model itself
- * was compiled for. It holds one step's weights at a time. The outputs lie in `arena`. */
+ * was compiled for. It holds one step's weights at a time. The outputs lie in `arena`.
+ * Fails with BD_ERR_MEMORY if that takes more than the session's `rank_memory`, unless that is 0. */
 bd_status bd_run_whole(const bd_model *model, const bd_session *session, bd_sequences sequences, bd_arena *arena,
                        bd_outputs *out);

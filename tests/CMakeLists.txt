@@ -17,7 +17,7 @@ endfunction()
 function(bd_python_test name)
   add_test(NAME ${name} COMMAND ${BD_PYTHON} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT BD_BUILD=${PROJECT_BINARY_DIR})
-  if(name MATCHES "^(accuracy|cuda|real|seeded|tokenizer_reference)$") # The longest go first, so none is left to run alone.
+  if(name MATCHES "^(accuracy|auto|cuda|real|seeded|tokenizer_reference)$") # The longest go first, so none is left to run alone.
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()
 endfunction()

@@ -1,6 +1,8 @@
 // oneDNN is fast only on row counts that it has compiled for, so a product runs as a few blocks of fixed sizes.
 #include "kernels/cpu/onednn.h"
 
+#include <omp.h>
+
 #include <algorithm>
 #include <dnnl.hpp>
 #include <memory>
@@ -13,6 +15,25 @@ using dnnl::memory;
 
 constexpr int64_t kMostRows = 1024;
 
+// oneDNN deals its work to a team of the size that it planned for, and leaves undone that of any thread that is
+// missing. While this lives, OpenMP's settings promise no more threads than a parallel region will get.
+class ExactTeam {
+ public:
+  ExactTeam() {
+    omp_set_dynamic(0);
+    omp_set_num_threads(size);
+  }
+  ~ExactTeam() {
+    omp_set_num_threads(wanted);
+    omp_set_dynamic(was_dynamic);
+  }
+  ExactTeam(const ExactTeam &) = delete;
+  ExactTeam &operator=(const ExactTeam &) = delete;
+
+  const int wanted = omp_get_max_threads(), was_dynamic = omp_get_dynamic();
+  const int size = omp_in_parallel() || !omp_get_max_active_levels() ? 1 : std::min(wanted, omp_get_thread_limit());
+};
+
 struct Block {
   int64_t rows;
   dnnl::matmul product;
@@ -23,7 +44,8 @@ struct Linear {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
   memory::desc packed;
-  std::vector<Block> blocks;  // largest first
+  int64_t most_rows = 0;
+  std::unordered_map<int, std::vector<Block>> blocks;  // by the size of the team, largest first
 };
 
 memory::desc describe(int64_t rows, int64_t columns, bd_dtype dtype,
@@ -46,14 +68,15 @@ dnnl::algorithm algorithm_of(bd_activation activation) {
   }
 }
 
-dnnl::matmul::primitive_desc choose(const Linear &linear, const bd_call *call, int64_t rows) {
+dnnl::matmul::primitive_desc choose(const Linear &linear, const bd_call *call, int64_t rows,
+                                    dnnl::scratchpad_mode scratch) {
   const bd_tensor &in = call->in[BD_X], &result = call->out[0];
   const memory::desc x = describe(rows, in.shape[1], in.dtype), out = describe(rows, result.shape[1], result.dtype);
   const memory::desc bias = bd_present(&call->in[BD_BIAS]) ? describe(1, result.shape[1], BD_F32) : memory::desc();
   const bd_activation activation = call->attributes.activation;
   dnnl::post_ops epilogue;
   dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_scratchpad_mode(scratch);
 #if DNNL_VERSION_MAJOR >= 3
   if (activation != BD_IDENTITY) epilogue.append_eltwise(algorithm_of(activation), activation == BD_SILU, 0);
   attributes.set_post_ops(epilogue);
@@ -68,36 +91,47 @@ dnnl::matmul::primitive_desc choose(const Linear &linear, const bd_call *call, i
 template <class Work>
 bd_status guarded(const Work &work) {
   try {
-    work();
+    const ExactTeam team;
+    work(team.size);
     return BD_OK;
   } catch (const std::exception &error) {
     return bd_fail(BD_ERR_DEVICE, "oneDNN: %s", error.what());
   }
 }
 
+// Gives the bytes of workspace that the blocks need.
+size_t plan(Linear &linear, const bd_call *call, int team, dnnl::scratchpad_mode scratch) {
+  size_t workspace_bytes = 0;
+  std::vector<Block> blocks;
+  for (int64_t rows = kMostRows; rows >= BD_ROW_MULTIPLE; rows /= 2) {
+    if (rows > linear.most_rows) continue;
+    const dnnl::matmul::primitive_desc chosen = choose(linear, call, rows, scratch);
+    linear.packed = chosen.weights_desc();  // The largest block picks the layout for all.
+    Block block{rows, dnnl::matmul(chosen), {}};
+    for (const int operand : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
+      const memory::desc layout = chosen.query_md(dnnl::query::exec_arg_md, operand);
+      if (layout.get_size()) block.operands[operand] = memory(layout, linear.engine, DNNL_MEMORY_NONE);
+    }
+    blocks.push_back(block);
+    workspace_bytes = std::max(workspace_bytes, chosen.scratchpad_desc().get_size());
+  }
+  linear.blocks[team] = std::move(blocks);
+  return workspace_bytes;
+}
+
 bd_status prepare(bd_backend *, bd_call *call) {
-  return guarded([call] {
+  return guarded([call](int team) {
     auto *linear = new Linear;
     call->state = linear;
     linear->packed = describe_weight(call, memory::format_tag::any);
-    for (int64_t rows = kMostRows; rows >= BD_ROW_MULTIPLE; rows /= 2) {
-      if (rows > bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE)) continue;
-      const dnnl::matmul::primitive_desc chosen = choose(*linear, call, rows);
-      linear->packed = chosen.weights_desc();  // The largest block picks the layout for all.
-      Block block{rows, dnnl::matmul(chosen), {}};
-      for (const int operand : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
-        const memory::desc layout = chosen.query_md(dnnl::query::exec_arg_md, operand);
-        if (layout.get_size()) block.operands[operand] = memory(layout, linear->engine, DNNL_MEMORY_NONE);
-      }
-      linear->blocks.push_back(block);
-      call->workspace_bytes = std::max(call->workspace_bytes, chosen.scratchpad_desc().get_size());
-    }
+    linear->most_rows = bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE);
+    call->workspace_bytes = plan(*linear, call, team, dnnl::scratchpad_mode::user);
     call->packed_bytes = linear->packed.get_size();
   });
 }
 
 bd_status pack(bd_backend *, const bd_call *call, const void *weight) {
-  return guarded([&] {
+  return guarded([&](int) {
     Linear &linear = *static_cast<Linear *>(call->state);
     memory from(describe_weight(call, memory::format_tag::ba), linear.engine, const_cast<void *>(weight));
     memory to(linear.packed, linear.engine, call->in[BD_WEIGHT].data);
@@ -121,11 +155,13 @@ void *data_of(const bd_call *call, int operand, int64_t first_row) {
 }
 
 bd_status run(bd_backend *, const bd_call *call) {
-  return guarded([call] {
+  return guarded([call](int team) {
     Linear &linear = *static_cast<Linear *>(call->state);
     const int64_t rows = bd_round_up(call->out[0].shape[0], BD_ROW_MULTIPLE);
+    // A library's caller may compile outside a parallel region of its own and run within one, or the reverse.
+    if (!linear.blocks.count(team)) plan(linear, call, team, dnnl::scratchpad_mode::library);
     int64_t row = 0;
-    for (Block &block : linear.blocks) {
+    for (Block &block : linear.blocks[team]) {
       for (; rows - row >= block.rows; row += block.rows) {
         for (auto &[operand, bound] : block.operands) bound.set_data_handle(data_of(call, operand, row));
         block.product.execute(linear.stream, block.operands);

@@ -201,6 +201,7 @@ static bd_status prepare_rows(bd_backend *backend, bd_call *call) {
   bd_call norm = as_standardize(call);
   const bd_status status = prepare_standardize(backend, &norm);
   call->workspace_bytes = norm.workspace_bytes;
+  call->workspace_stride = norm.workspace_stride;
   return status;
 }
 

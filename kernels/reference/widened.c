@@ -1,6 +1,5 @@
 #include "kernels/reference/widened.h"
 
-#include <omp.h>
 #include <stdlib.h>
 
 enum { ALIGNMENT = 256 };
@@ -46,6 +45,7 @@ static bd_status prepare(bd_backend *backend, bd_call *call) {
   const bd_status status = kernel->prepare ? kernel->prepare(backend, &wide) : BD_OK;
   call->state = wide.state;
   call->packed_bytes = wide.packed_bytes;
+  call->workspace_stride = wide.workspace_stride;
   call->workspace_bytes = copies + wide.workspace_bytes;
   return status;
 }
@@ -75,9 +75,7 @@ static bd_status run(bd_backend *backend, const bd_call *call) {
   bd_call wide = *call;
   const size_t copies = widen_call(kernel, &wide);
   wide.workspace = (char *)call->workspace + copies;
-  /* With fewer rows than it was prepared for, the kernel gets more room, in parts that stay aligned. */
-  const size_t parts = 128 * (size_t)omp_get_max_threads();
-  wide.workspace_bytes = (call->workspace_bytes - copies) / parts * parts;
+  wide.workspace_bytes = call->workspace_bytes - copies;
   for (bd_slot slot = 0; slot < BD_SLOTS; slot++) BD_CHECK(convert(backend, &wide.in[slot], &call->in[slot]));
   BD_CHECK(kernel->run(backend, &wide));
   for (int o = 0; o < BD_OUTPUTS; o++) BD_CHECK(convert(backend, &call->out[o], &wide.out[o]));

@@ -7,6 +7,7 @@
 #include "launch/commands.h"
 #include "model/arithmetic.h"
 #include "model/choice.h"
+#include "model/trial.h"
 
 enum { SECONDS_ON_ONE_MESH = 2, SECONDS_IN_A_SWEEP = 1, MICRO_BATCHES_PER_STAGE = 2 };
 
@@ -229,6 +230,7 @@ bd_status bd_run_bench(bd_session *session, const bd_options *options) {
   BD_TRY(bd_model_open(&b.model, session, BD_EMBED, true));
   BD_TRY(bd_session_open_backend(session));
   BD_TRY(bd_resolve_numerics(session, &b.model));
+  BD_TRY(bd_model_try(&b.model, session));
   BD_TRY(choose_work(&b, session, sources, source_count));
   BD_TRY(choose_grids(&b, session));
   BD_TRY(study_machine(&b, session));

@@ -4,12 +4,23 @@
 #include "model/replica.h"
 #include "model/sequences.h"
 
-enum { SAMPLE_TOKENS = 1024 };
+/* A long row's windows are sampled as a file's rows are. */
+static bd_status weigh_sequences(bd_chunk *chunk, const bd_ticket *ticket) {
+  BD_CHECK(BD_NEW(&chunk->arena, chunk->weights, bd_sequence_count(chunk)));
+  const bd_piece *pieces = (bd_piece *)chunk->pieces.data;
+  int64_t *weight = chunk->weights, window = 0;
+  for (int64_t i = 0; i < bd_piece_count(chunk); i++) {
+    window = i && pieces[i].row == pieces[i - 1].row ? window + 1 : 0;
+    if (pieces[i].error) continue;
+    *weight++ = bd_sample_weight(ticket->first_row + pieces[i].row, ticket->unit) * bd_sample_weight(window, 0);
+  }
+  return BD_OK;
+}
 
-void bd_chunk_rewind(bd_chunk *chunk) {
+bd_status bd_chunk_rewind(bd_chunk *chunk, const bd_ticket *ticket) {
   chunk->next_piece = chunk->next_sequence = chunk->collected_sequences = chunk->batches_in_hand = 0;
-  chunk->fidelity = (bd_fidelity){0};
   chunk->results[0].size = chunk->results[1].size = 0;
+  return bd_is_8_bit(chunk->job->session->numerics.products) ? weigh_sequences(chunk, ticket) : BD_OK;
 }
 
 static bd_sequences sequences_of(const bd_chunk *chunk, int64_t first, int64_t count) {
@@ -33,21 +44,6 @@ bd_status bd_chunk_submit(bd_chunk *chunk, bd_model *model) {
   return bd_replica_submit(model, &batch);
 }
 
-/* The unquantised model runs the batch's first few sequences. */
-static bd_status sample_fidelity(bd_job *job, bd_sequences sequences, const bd_results *batch) {
-  while (sequences.count > 1 && sequences.offsets[sequences.count] - sequences.offsets[0] > SAMPLE_TOKENS)
-    sequences.count--;
-  bd_session unquantised = *job->session;
-  unquantised.numerics = job->session->yardstick;
-  bd_arena arena = {0};
-  bd_outputs want;
-  const bd_status status = bd_run_whole(&job->model, &unquantised, sequences, &arena, &want);
-  if (status == BD_OK)
-    bd_compare_outputs(&job->fidelity, &job->model, sequences, &(bd_outputs){{batch->of[0], batch->of[1]}}, &want);
-  bd_arena_free(&arena);
-  return status;
-}
-
 bd_status bd_chunk_collect(bd_chunk *chunk, bd_job *job) {
   const bd_results *batch;
   bd_watchdog_busy(true);
@@ -59,17 +55,10 @@ bd_status bd_chunk_collect(bd_chunk *chunk, bd_job *job) {
   }
 
   const bd_sequences sequences = sequences_of(chunk, chunk->collected_sequences, batch->sequences);
-  if (bd_is_8_bit(job->session->numerics.products) && !bd_fidelity_is_settled(&job->fidelity))
-    BD_CHECK(sample_fidelity(job, sequences, batch));
-  chunk->fidelity = job->fidelity;
+  if (chunk->weights)
+    BD_CHECK(bd_sample_add(&job->sample, &job->model, sequences, &(bd_outputs){{batch->of[0], batch->of[1]}},
+                           chunk->weights + chunk->collected_sequences));
   chunk->collected_sequences += sequences.count;
   chunk->batches_in_hand--;
   return BD_OK;
-}
-
-bd_status bd_chunk_check_fidelity(bd_chunk *chunk) {
-  if (bd_fidelity_suffices(&chunk->fidelity)) return BD_OK;
-  chunk->scratch.size = 0;
-  bd_fidelity_describe(&chunk->scratch, &chunk->fidelity, chunk->job->session);
-  return bd_fail(BD_ERR_MODEL, "%.*s; use --dtype auto for this model", (int)chunk->scratch.size, chunk->scratch.data);
 }

@@ -25,7 +25,8 @@ typedef struct {
   int64_t next_piece, next_sequence;        /* the first that no batch has taken */
   int64_t collected_sequences;
   int batches_in_hand;
-  bd_fidelity fidelity; /* the job's, after the last batch */
+  int64_t *weights;     /* of each sequence in an 8-bit job's sample */
+  bd_estimate estimate; /* that job's, after the last batch */
   bd_buffer streams[BD_STREAMS];
   bd_buffer prompted, scratch, spans;
 } bd_chunk;
@@ -39,13 +40,10 @@ static inline int64_t bd_sequence_count(const bd_chunk *chunk) {
 bd_status bd_chunk_encode(bd_chunk *chunk, bd_text bytes);
 
 /* On the compute thread: after a rewind, it submits the chunk's batches one by one, and collects their `results`. */
-void bd_chunk_rewind(bd_chunk *chunk);
+bd_status bd_chunk_rewind(bd_chunk *chunk, const bd_ticket *ticket);
 static inline bool bd_chunk_has_batch(const bd_chunk *chunk) { return chunk->next_sequence < bd_sequence_count(chunk); }
 bd_status bd_chunk_submit(bd_chunk *chunk, bd_model *model);
 bd_status bd_chunk_collect(bd_chunk *chunk, bd_job *job);
-
-/* Afterwards: fails if a quantised model strayed too far. */
-bd_status bd_chunk_check_fidelity(bd_chunk *chunk);
 
 /* Appends the streams to `message`, and describes them in its header. */
 bd_status bd_chunk_format(bd_chunk *chunk, bd_buffer *message);

@@ -55,6 +55,7 @@ static void add_model(bd_buffer *json, const bd_job *job) {
   const bd_model *model = &job->model;
   const bd_config *c = &model->checkpoint->config;
   add_text(json, "dtype", job->session->numerics.dtype);
+  add_text(json, "numerics", job->names_numerics ? job->session->numerics.name : NULL);
   add_hash(json, "weights", model->weights_hash);
   bd_buffer_printf(json, ",\"encoder\":\"%d layers, %d heads, %s, epsilon %g\"", c->layers, c->heads,
                    bd_activation_name(c->activation), c->norm_epsilon);
@@ -81,7 +82,7 @@ static void add_model(bd_buffer *json, const bd_job *job) {
   add_number(json, "dimensions", bd_model_width(model));
 }
 
-bd_status bd_job_identity(bd_job *job, const char **out) {
+static bd_status describe_job(bd_job *job, const char **out) {
   const bd_options *options = job->options;
   const bd_output *output = &job->output;
   uint64_t tokenizer;
@@ -113,4 +114,15 @@ bd_status bd_job_identity(bd_job *job, const char **out) {
   if (status == BD_OK) status = bd_arena_printf(&job->arena, out, "%.*s}", (int)json.size, json.data);
   bd_buffer_free(&json);
   return status;
+}
+
+bd_status bd_job_settle_identity(bd_job *job) {
+  const bd_group *world = &job->session->world;
+  const bd_model *model = &job->model;
+  bd_output *output = &job->output;
+  if (model->task == BD_EMBED && output->format != BD_JSONL && !model->embedding.sparse)
+    output->width = bd_model_width(model);
+  BD_CHECK(bd_agree(world, describe_job(job, &output->identity)));
+  BD_CHECK(bd_agree(world, bd_hash_identity(output->identity, &output->identity_hash)));
+  return bd_require_same(world, output->identity_hash, "the model");
 }

@@ -11,12 +11,12 @@
 #include "dist/world.h"
 #include "launch/commands.h"
 #include "launch/console.h"
+#include "launch/job/numerics.h"
 #include "launch/job/report.h"
 #include "launch/job/station.h"
 #include "launch/output/workshop.h"
 #include "launch/parquet/parquet.h"
 #include "launch/tasks/tasks.h"
-#include "model/arithmetic.h"
 
 enum { MOST_WORKERS = 16, TOKENIZE_BATCH_TOKENS = 32768, CHUNK_BYTES_PER_BATCH_TOKEN = 12 };
 
@@ -123,21 +123,12 @@ static bd_status load_model(bd_job *job, bd_session *session) {
   bd_model *model = &job->model;
   const bool computes = options->command != BD_TOKENIZE;
   BD_CHECK(open_model(job, computes));
-  if (computes) {
-    BD_CHECK(bd_session_open_backend(session));
-    BD_CHECK(bd_resolve_numerics(session, model));
-    BD_CHECK(bd_model_compile(model, session, session->world.size, 0));
-    BD_CHECK(bd_model_load(model, session));
-  }
+  if (computes) BD_CHECK(bd_session_open_backend(session));
+  BD_CHECK(computes ? bd_job_start_model(job, session) : bd_job_settle_identity(job));
   if (model->embedding.sparse && (job->output.format == BD_NPY || job->output.dtype != BD_F32))
     return bd_fail(BD_ERR_USAGE, "term weights are written in fp32, as JSON lines or Parquet");
-  if (model->task == BD_EMBED && job->output.format != BD_JSONL && !model->embedding.sparse)
-    job->output.width = bd_model_width(model);
   job->output.reads_whole_rows = model->task == BD_TAG;
-  BD_CHECK(bd_agree(&session->world, bd_example_record(&job->arena, model, &job->output.example)));
-  BD_CHECK(bd_agree(&session->world, bd_job_identity(job, &job->output.identity)));
-  BD_CHECK(bd_agree(&session->world, bd_hash_identity(job->output.identity, &job->output.identity_hash)));
-  return bd_require_same(&session->world, job->output.identity_hash, "the model");
+  return bd_agree(&session->world, bd_example_record(&job->arena, model, &job->output.example));
 }
 
 /* A chunk is a few batches. Two workers keep a CPU busy; a GPU needs the host's cores to feed it. */
@@ -267,6 +258,9 @@ static bd_status abandon(bd_job *job, bd_status status, const bd_counts *counts)
 static bd_status conclude(bd_job *job) {
   const bd_group *world = &job->session->world;
   const bd_counts counts = world->rank ? (bd_counts){0} : bd_station_progress(job->station).counts;
+  const bd_status verdict = bd_job_judge_sample(job, !world->rank && bd_station_progress(job->station).resumed.rows);
+  job->folder.limited |= verdict != BD_OK;
+  if (job->station) bd_station_release(job->station, verdict);
   bool work_left = false;
   bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);
   if (status == BD_OK && bd_sum(world, work_left)) status = stopped();
@@ -296,6 +290,7 @@ done:
   bd_watchdog_at_files(false);
   bd_group_free(&job.requests);
   bd_group_free(&job.replies);
+  bd_sample_free(&job.sample);
   bd_model_close(&job.model);
   bd_arena_free(&job.arena);
   return status;

@@ -10,7 +10,7 @@
 
 #include "launch/options.h"
 #include "launch/output/folder.h"
-#include "model/fidelity.h"
+#include "model/sample.h"
 
 typedef enum { BD_READ, BD_TOKENIZE_STAGE, BD_COMPUTE, BD_COMMUNICATE, BD_WAIT, BD_WRITE, BD_STAGES } bd_stage;
 
@@ -33,7 +33,8 @@ typedef struct {
   bd_group requests, replies; /* the replicas' leaders, twice */
   struct bd_station *station; /* this rank's, or NULL */
 
-  bd_fidelity fidelity; /* the compute thread's */
+  bool names_numerics; /* in its identity, since its dtype alone would mean others */
+  bd_sample sample;    /* the compute thread's */
 
   double started, run_started;
   _Atomic int64_t nanoseconds[BD_STAGES]; /* summed over this rank's threads */
@@ -46,8 +47,8 @@ void bd_job_spent(bd_job *job, bd_stage stage, double *since);
 void bd_job_stop_on(int signal_number);
 bool bd_job_asked_to_stop(void);
 
-/* The settings that change results, as JSON. */
-bd_status bd_job_identity(bd_job *job, const char **out);
+/* Collective, once the model is loaded. Gives the output the settings that change results, and its vectors' width. */
+bd_status bd_job_settle_identity(bd_job *job);
 
 /* Collective over a replica. Runs this rank's part in the job until there is no more work for it. */
 void bd_job_work(bd_job *job);

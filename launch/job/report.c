@@ -135,9 +135,10 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
                    ",\"resumed_rows\":%" PRId64 ",\"resumed_tokens\":%" PRId64
                    ",\n \"load_seconds\":%.6f,\"run_seconds\":%.6f,",
                    p->resumed.rows, p->resumed.tokens, job->run_started - job->started, run_seconds);
-  const bd_fidelity *f = &job->fidelity;
+  const bd_estimate *e = &job->sample.estimate;
+  const bd_fidelity *f = &e->checked;
   if (f->rows) bd_buffer_printf(&json, "\"checked_rows\":%" PRId64 ",", f->rows);
-  if (f->vectors) bd_buffer_printf(&json, "\"mean_cosine\":%.6f,", f->cosines / f->vectors);
+  if (e->vectors > 0) bd_buffer_printf(&json, "\"mean_cosine\":%.6f,", e->cosines / e->vectors);
   if (f->choices) bd_buffer_printf(&json, "\"choices\":%" PRId64 ",\"flips\":%" PRId64 ",", f->choices, f->flips);
   if (session->backend) {
     bd_buffer_printf(&json, "\n \"numerics\":");
@@ -159,12 +160,10 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
   return status;
 }
 
-/* Collective. */
-static void report_fidelity(bd_job *job) {
-  job->fidelity = bd_fidelity_total(&job->fidelity, &job->session->world);
-  if (job->session->world.rank || job->options->quiet || !job->fidelity.rows) return;
+static void print_estimate(const bd_job *job) {
+  if (!job->sample.estimate.checked.rows) return;
   bd_buffer line = {0};
-  bd_fidelity_describe(&line, &job->fidelity, job->session);
+  bd_estimate_describe(&line, &job->sample.estimate, job->session);
   bd_notice("%.*s", (int)line.size, line.data);
   bd_buffer_free(&line);
 }
@@ -172,7 +171,7 @@ static void report_fidelity(bd_job *job) {
 bd_status bd_report_success(bd_job *job, double run_seconds) {
   const bd_group *world = &job->session->world;
   const bd_progress progress = world->rank ? (bd_progress){0} : bd_station_progress(job->station);
-  if (bd_is_8_bit(job->session->numerics.products)) report_fidelity(job);
+  if (world->rank == 0 && !job->options->quiet) print_estimate(job);
   if (world->rank == 0 && !job->options->quiet) print_closing_line(job, &progress, run_seconds);
   if (!job->options->stats) return BD_OK;
   rank_stats *ranks, mine = own_stats(job);

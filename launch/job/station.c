@@ -23,7 +23,7 @@ struct bd_station {
   bd_unit *units;        /* all that are unfinished */
   bd_progress *progress; /* by station */
   bd_status status;
-  bool failed_in_writing;
+  bool failed_in_writing, awaits_verdict;
   char message[BD_MESSAGE_BYTES];
 };
 
@@ -32,6 +32,7 @@ bd_status bd_station_open(const bd_job *job, bd_station **out) {
   if (station) station->progress = calloc(job->station_count, sizeof *station->progress);
   if (!station || !station->progress) return bd_fail(BD_ERR_MEMORY, "out of memory");
   station->job = job;
+  station->awaits_verdict = job->output.kind == BD_TO_FILE && bd_is_8_bit(job->session->numerics.products);
   station->rows_left = job->options->limit ? job->options->limit : INT64_MAX;
   pthread_mutex_init(&station->reading, NULL);
   pthread_mutex_init(&station->writing, NULL);
@@ -79,7 +80,7 @@ static bd_status write_in_order(bd_station *station, bd_unit *unit) {
     bd_buffer_free(next); /* After a failure the gap stays, so nothing later is written. */
     BD_CHECK(status);
   }
-  if (!unit->exhausted || unit->written < unit->handed) return BD_OK;
+  if (!unit->exhausted || unit->written < unit->handed || station->awaits_verdict) return BD_OK;
   BD_CHECK(bd_sink_finish(&unit->sink));
   bd_unit **link = &station->units;
   while (*link != unit) link = &(*link)->next;
@@ -199,6 +200,13 @@ bd_progress bd_station_progress(bd_station *station) {
 
 int64_t bd_station_read_bytes(const bd_station *station) {
   return own_progress(station)->input_bytes - own_progress(station)->resumed_input_bytes;
+}
+
+void bd_station_release(bd_station *station, bd_status verdict) {
+  fail(station, verdict, false);
+  if (!station->awaits_verdict || station->status != BD_OK || !station->units) return;
+  station->awaits_verdict = false;
+  advance(station, station->units);
 }
 
 bd_status bd_station_outcome(const bd_station *station, bool *work_left) {

@@ -19,6 +19,10 @@ bd_progress bd_station_progress(bd_station *station);
 /* Once no thread uses it: how much of the input it has read itself. */
 int64_t bd_station_read_bytes(const bd_station *station);
 
+/* Once no thread uses it. An 8-bit job's one output file gets its name only now, if the `verdict` on its sample allows.
+ */
+void bd_station_release(bd_station *station, bd_status verdict);
+
 /* Once no thread uses it: its failure, if any. Tells whether work is left that it had taken on or not yet given out. */
 bd_status bd_station_outcome(const bd_station *station, bool *work_left);
 

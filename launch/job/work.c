@@ -30,9 +30,9 @@ typedef struct crew {
   int working;
 } crew;
 
-static void wait_for_compute(worker *w) {
+static bd_status compute(worker *w, const bd_ticket *ticket) {
   crew *c = w->crew;
-  bd_chunk_rewind(&w->chunk);
+  BD_CHECK(bd_chunk_rewind(&w->chunk, ticket));
   pthread_mutex_lock(&c->lock);
   worker **end = &c->queue;
   while (*end) end = &(*end)->next_in_queue;
@@ -42,6 +42,7 @@ static void wait_for_compute(worker *w) {
   pthread_cond_broadcast(&c->changed);
   while (w->queued) pthread_cond_wait(&c->changed, &c->lock);
   pthread_mutex_unlock(&c->lock);
+  return bd_estimate_check(&w->chunk.estimate, c->job->session, false);
 }
 
 /* Turns the chunk in `request` into `result`. */
@@ -50,10 +51,7 @@ static void process(worker *w, double *clock) {
   bd_header header = {.kind = BD_RESULT, .ticket = bd_header_of(&w->request)->ticket};
   header.status = bd_chunk_encode(&w->chunk, bd_body_of(&w->request));
   bd_job_spent(job, BD_TOKENIZE_STAGE, clock);
-  if (header.status == BD_OK && job->model.task != BD_TOKENIZE) {
-    wait_for_compute(w);
-    header.status = bd_chunk_check_fidelity(&w->chunk);
-  }
+  if (header.status == BD_OK && job->model.task != BD_TOKENIZE) header.status = compute(w, &header.ticket);
   if (header.status == BD_OK) {
     *clock = bd_now();
     bd_compose_message(&w->result, header);
@@ -100,7 +98,7 @@ static void *run_worker(void *argument) {
 }
 
 typedef struct {
-  bd_chunk *oldest, *unsubmitted; /* in the queue; either may be NULL */
+  bd_chunk *oldest, *running, *unsubmitted; /* the first of each kind in the queue, or NULL */
   bool finished;
 } outlook;
 
@@ -113,23 +111,31 @@ static outlook look_at_queue(crew *c) {
   if (!c->queue && c->working) pthread_cond_clockwait(&c->changed, &c->lock, CLOCK_MONOTONIC, &until);
   worker *next = c->queue;
   while (next && !bd_chunk_has_batch(&next->chunk)) next = next->next_in_queue;
-  const outlook seen = {c->queue ? &c->queue->chunk : NULL, next ? &next->chunk : NULL, !c->working};
+  worker *running = c->queue;
+  while (running && !running->chunk.batches_in_hand) running = running->next_in_queue;
+  const outlook seen = {c->queue ? &c->queue->chunk : NULL, running ? &running->chunk : NULL,
+                        next ? &next->chunk : NULL, !c->working};
   pthread_mutex_unlock(&c->lock);
   return seen;
 }
 
 static void release_oldest(crew *c) {
   pthread_mutex_lock(&c->lock);
+  c->queue->chunk.estimate = c->job->sample.estimate;
   c->queue->queued = false;
   c->queue = c->queue->next_in_queue;
   pthread_cond_broadcast(&c->changed);
   pthread_mutex_unlock(&c->lock);
 }
 
-/* Keeps the pipeline full, also from one chunk to the next. */
+/* Keeps the pipeline full, also from one chunk to the next. But it empties before a sample is checked, since a stage
+ * that waits to send has a deadline, and one that waits for a batch has none. */
 static bd_status advance(crew *c, const outlook *seen) {
   bd_model *model = &c->job->model;
   if (!bd_chunk_has_batch(seen->oldest) && !seen->oldest->batches_in_hand) {
+    if (bd_sample_is_due(&c->job->sample, model))
+      return seen->running ? bd_chunk_collect(seen->running, c->job)
+                           : bd_sample_check(&c->job->sample, model, c->job->session);
     release_oldest(c);
     return BD_OK;
   }
@@ -145,6 +151,7 @@ static void compute_for(crew *c) {
     if (seen.oldest && advance(c, &seen) != BD_OK) bd_console_abort();
     bd_job_spent(c->job, BD_COMPUTE, &clock);
   }
+  if (bd_sample_check(&c->job->sample, &c->job->model, c->job->session) != BD_OK) bd_console_abort();
 }
 
 static void lead(bd_job *job) {

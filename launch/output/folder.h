@@ -12,7 +12,7 @@ typedef struct {
   const bd_output *output;
   const bd_source *sources; /* of all shards */
   int count, shard, shards;
-  bool limited; /* by --limit, and so never complete */
+  bool limited; /* by --limit, or by an 8-bit shortfall, and so never complete */
 
   bd_source *by_stem; /* under the names that their results get */
   bool *compared;     /* by source: it was read, and has its receipt's rows */

@@ -10,6 +10,7 @@
 #include "launch/output/guard.h"
 #include "model/arithmetic.h"
 #include "model/hardware.h"
+#include "model/trial.h"
 
 enum { MOST_RANKS = 1 << 16, USUAL_GPUS_PER_HOST = 8 };
 
@@ -98,6 +99,8 @@ static void describe_choice(plan *p) {
                    session->numerics.dtype);
   bd_buffer_printf(out, "Numerics ");
   bd_numerics_describe(out, &session->numerics);
+  if (bd_is_on_trial(session))
+    bd_buffer_printf(out, "\n         unless the weights, which plan does not read, need more exact ones");
   bd_buffer_printf(out, "\n");
   bd_buffer_printf(out, "Ranks    %d, with %d on a host and %s for each\n", p->question.ranks,
                    (int)bd_min(p->rates.ranks_per_host, p->question.ranks),

@@ -32,6 +32,7 @@ static bd_architecture architecture(const bd_config *c) {
                        "layer.1.DenseReluDense.wo", false},
       .final_norm = "encoder.final_layer_norm",
       .pre_norm = true,
+      .fragile_in_bf16 = true,
       .rms = true,
       .gated = c->gated,
       .unscaled = true,

@@ -1,3 +1,3 @@
-foreach(name accuracy fidelity small_models tools refusals launchers)
+foreach(name accuracy auto trial fidelity small_models tools refusals launchers)
   bd_python_test(${name})
 endforeach()

@@ -6,11 +6,12 @@ import re
 import numpy as np
 import pytest
 import torch
-from command import BERT_BASE, MINILM, json_lines, refusal, run, write_rows
+from command import BERT_BASE, MINILM, json_lines, refusal, rows, run, texts, write_rows
 from corpus import SENTENCES, mixed
 from cuda.test_cuda import emulated, needs_emulator
 from families.models import save_model
 from families.tasks import as_records
+from huggingface_hub.constants import HF_HOME
 
 INT8 = ("--device", "cpu", "--dtype", "int8")
 
@@ -35,7 +36,47 @@ def test_the_figure_is_the_true_one(tmp_path, ranks, mesh):
 def test_a_long_job_checks_only_a_sample(tmp_path):
     source = write_rows(tmp_path / "in.jsonl", mixed(300))
     _, stats = checked(tmp_path, "embed", "--model", MINILM, "--input", source)
-    assert 0 < stats["checked_rows"] < 100
+    assert 32 < stats["checked_rows"] < 100
+
+
+THANKS = ["Thank you!"]  # whose cosine in int8 is 0.993, where that of our sentences is 0.999
+
+
+def cosines_in_int8(texts_):
+    job = ["embed", "--model", MINILM, *texts(*texts_)]
+    got, want = (np.array([row["embedding"] for row in rows(*job, *dtype)]) for dtype in (INT8, ()))
+    return (got * want).sum(axis=1)
+
+
+def test_the_sample_stands_for_the_whole_job_on_any_mesh(tmp_path):
+    job = ["embed", "--model", MINILM, "--input", write_rows(tmp_path / "in.jsonl", SENTENCES * 30 + THANKS * 200)]
+    *sentences, thanks = cosines_in_int8(SENTENCES + THANKS)
+    alone = checked(tmp_path, *job)[1]
+    assert alone["mean_cosine"] == pytest.approx(0.6 * np.mean(sentences) + 0.4 * thanks, abs=3e-4)
+    replicas = checked(tmp_path, *job, "--max-batch-tokens", 256, ranks=2)[1]
+    assert replicas["checked_rows"] == alone["checked_rows"]
+    assert replicas["mean_cosine"] == pytest.approx(alone["mean_cosine"], abs=2e-5)
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out/"])
+def test_rows_that_fall_short_late_stop_the_job_and_its_rerun(tmp_path, name):
+    if cosines_in_int8(SENTENCES + THANKS)[-1] > 0.994:
+        pytest.skip("this processor's int8 holds these rows")
+    source = write_rows(tmp_path / "in.jsonl", SENTENCES * 4 + THANKS * 600)
+    job = ["embed", "--model", MINILM, "--input", source, "--output", f"{tmp_path}/{name}", "--quiet", *INT8]
+    for _ in range(2):
+        assert "below 0.995; use --dtype auto" in refusal(
+            *job, env={"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
+        )
+        assert not (tmp_path / "out.npy").exists()
+        assert name == "out.npy" or not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
+
+
+def test_the_pipeline_is_empty_during_a_check(tmp_path):
+    """Or the check fails: on GPUs, a stage that waits to send its batch would run into NCCL's deadline."""
+    source = write_rows(tmp_path / "in.jsonl", mixed(300, longest=2))
+    job = ["embed", "--model", "random:tiny", "--input", source, "--pp", 2, "--max-batch-tokens", 64]
+    assert checked(tmp_path, *job, ranks=2)[1]["checked_rows"] > 64
 
 
 def test_the_check_holds_no_second_vocabulary_table(tmp_path):

@@ -24,6 +24,20 @@ def test_kernels_at_each_instruction_set(isa, products):
     assert f"{products} products" in report.lower()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "checked"),
+    [
+        (None, {"fp32", "fp16", "bf16", "fp32 int16", "bf16 int16", "fp32 int8", "bf16 int8"}),
+        ("auto", {"fp32", "fp16", "bf16", "fp32 int16", "bf16 int16"}),
+        ("bf16", {"bf16", "fp32 int16", "bf16 int16"}),
+        ("int8", {"fp32", "fp32 int8", "bf16 int8"}),
+    ],
+)
+def test_doctor_checks_every_arithmetic_of_a_dtype(dtype, checked):
+    report = doctor("--device", "cpu", *(("--dtype", dtype) if dtype else ()), env={"BERT_DIST_ISA": "avx2"})
+    assert {" ".join(found.split()) for found in re.findall(r"ok +(\w+ +(?:int\d+)?)", report)} == checked
+
+
 @pytest.mark.parametrize(("device", "ranks"), [("cpu", 2), ("cpu", 5), ("cpu", 6), ("cpu", 7), ("reference", 4)])
 def test_sharded_kernels_and_collectives(device, ranks):
     report = doctor("--device", device, ranks=ranks)

@@ -1,0 +1,96 @@
+#include "launch/job/numerics.h"
+
+#include <string.h>
+
+#include "base/cache.h"
+#include "base/json.h"
+#include "base/random.h"
+#include "dist/watchdog.h"
+#include "launch/output/earlier.h"
+#include "model/arithmetic.h"
+#include "model/trial.h"
+
+typedef struct {
+  char dtype[16], numerics[16]; /* as its identity has them; empty if it does not */
+} earlier_names;
+
+static void copy_member(char out[16], const bd_json *identity, const char *key) {
+  const bd_json *member = bd_json_member(identity, key);
+  if (member && member->type == BD_JSON_STRING) snprintf(out, 16, "%s", member->string.data);
+}
+
+/* Collective. Only rank 0 gets the `identity`. What cannot be read here is reported when the output is opened. */
+static earlier_names find_earlier_work(bd_job *job, bd_text *identity) {
+  earlier_names names = {0};
+  const bd_json *json;
+  bd_watchdog_at_files(true);
+  if (job->session->world.rank == 0) *identity = bd_earlier_identity(&job->arena, &job->output);
+  bd_watchdog_at_files(false);
+  if (identity->size && bd_json_parse(&job->arena, *identity, &json) == BD_OK) {
+    copy_member(names.dtype, json, "dtype");
+    copy_member(names.numerics, json, "numerics");
+  }
+  bd_broadcast(&job->session->world, 0, &names, sizeof names);
+  return names;
+}
+
+/* Collective. False if these ranks cannot run them, or if they are 8 bits, which auto never is. */
+static bool take_numerics(const earlier_names *names, const bd_model *model, bd_session *session) {
+  const bd_numerics *named = bd_numerics_named(*names->numerics ? names->numerics : names->dtype);
+  if (!named || bd_is_8_bit(named->products) || !bd_all_can_run(session, named)) return false;
+  session->numerics = bd_suit_tables(*names->numerics ? *named : bd_way_to_run(session, model, named->operands), model);
+  return true;
+}
+
+/* Collective. Leaves the model loaded only if `*continues`. */
+static bd_status load_as_earlier(bd_job *job, bd_session *session, bool *continues) {
+  bd_text earlier = {0};
+  const earlier_names names = find_earlier_work(job, &earlier);
+  if (!take_numerics(&names, &job->model, session)) return BD_OK;
+  job->names_numerics = *names.numerics;
+  BD_CHECK(bd_model_compile(&job->model, session, session->world.size, 0));
+  BD_CHECK(bd_model_load(&job->model, session));
+  BD_CHECK(bd_job_settle_identity(job));
+  *continues = bd_sum(&session->world, earlier.size && bd_same_identity(earlier, job->output.identity) == BD_OK);
+  if (!*continues) bd_model_unload(&job->model);
+  return BD_OK;
+}
+
+bd_status bd_job_start_model(bd_job *job, bd_session *session) {
+  bd_model *model = &job->model;
+  BD_CHECK(bd_resolve_numerics(session, model));
+  const bd_numerics fastest = session->numerics;
+  bool continues = false;
+  if (bd_is_auto(&session->options) && !job->output.overwrite) BD_CHECK(load_as_earlier(job, session, &continues));
+  if (continues) return bd_model_review(model, session);
+  session->numerics = fastest;
+  BD_CHECK(bd_model_start(model, session));
+  job->names_numerics = session->numerics.products && strcmp(session->numerics.name, fastest.name) != 0;
+  return bd_job_settle_identity(job);
+}
+
+/* A run that continues another samples only its own rows. So a shortfall is remembered, or running the same command
+ * again would publish the rows that fell short. */
+static void remember_shortfall(bd_job *job, bool has_resumed) {
+  uint64_t key = bd_random_bits(job->output.identity_hash, bd_random_seed(job->output.path));
+  for (const bd_source *source = job->sources; source < job->sources + job->source_count; source++)
+    key = bd_random_bits(key, source->bytes + source->modified);
+  key = bd_random_bits(key, job->shard);
+  bd_estimate *estimate = &job->sample.estimate;
+  bd_path path;
+  if (bd_cache_path(path, "shortfalls", &key, sizeof key) != BD_OK) return;
+  if (bd_estimate_check(estimate, job->session, true) != BD_OK)
+    bd_cache_keep(path, &(bd_estimate[]){*estimate}, sizeof *estimate);
+  else if (has_resumed)
+    bd_cache_read(path, estimate, sizeof *estimate);
+  else
+    bd_remove_file(path);
+}
+
+bd_status bd_job_judge_sample(bd_job *job, bool has_resumed) {
+  const bd_group *world = &job->session->world;
+  if (!bd_is_8_bit(job->session->numerics.products)) return BD_OK;
+  job->sample.estimate = bd_estimate_total(&job->sample.estimate, world);
+  if (world->rank == 0) remember_shortfall(job, has_resumed);
+  return bd_agree(world, world->rank ? BD_OK : bd_estimate_check(&job->sample.estimate, job->session, true));
+}

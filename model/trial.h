@@ -1,0 +1,17 @@
+/* Holds --dtype auto to its accuracy: a model is tried against fp32 when it is first used. */
+#pragma once
+
+#include "model/model.h"
+
+/* Collective, once the numerics are resolved. Compiles and loads the model for all ranks. Under auto, a model that the
+ * session's numerics cannot hold gets the next more exact ones that can, with a notice. */
+bd_status bd_model_start(bd_model *model, bd_session *session);
+
+/* Collective. Makes that choice alone, for a model that is not loaded, and so has no hash to find its verdict by. */
+bd_status bd_model_try(const bd_model *model, bd_session *session);
+
+/* Collective, for a model that is loaded in numerics that earlier work has fixed. Says so if they fail the trial. */
+bd_status bd_model_review(const bd_model *model, const bd_session *session);
+
+/* Whether auto would try the session's model, and might so change its numerics. */
+bool bd_is_on_trial(const bd_session *session);
