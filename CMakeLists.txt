@@ -51,7 +51,7 @@ foreach(folder base dist kernels placement text checkpoint layers model api laun
   add_subdirectory(${folder})
 endforeach()
 # To leave room for the installed search path, CMake would add an empty entry, which means the working folder.
-foreach(binary bert_dist bert_dist_library bert_dist_cuda bert_dist_parquet)
+foreach(binary bert_dist bert_dist_qualify bert_dist_library bert_dist_cuda bert_dist_parquet)
   if(TARGET ${binary})
     set_target_properties(${binary} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   endif()

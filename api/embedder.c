@@ -12,7 +12,7 @@
 
 struct bd_embedder {
   bd_context *context;
-  bd_session session; /* borrows the context's back end and, unless it puts them in another order, its ranks */
+  bd_session session; /* borrows a CPU's back end and, unless it puts them in another order, the context's ranks */
   bd_arena arena;
   bd_model model;
 };
@@ -57,11 +57,25 @@ static uint64_t hash_options(const bd_embedder_options *o) {
   return hash_texts(numbers, (const char *const[]){o->dtype, o->pooling, o->prompt, o->prompt_name}, 4);
 }
 
+/* Its stream and the context's never run at once, so that NCCL sees one order of collectives. */
+static bd_status wait_for_context(const bd_embedder *e) {
+  return e->session.backend->gpu ? bd_context_agree(e->context, bd_context_wait(e->context)) : BD_OK;
+}
+
+/* Paths are chosen for one model, and the context's graphs keep their own. */
+static bd_status open_own_gpu(bd_embedder *e) {
+  BD_CHECK(wait_for_context(e));
+  e->session.backend = NULL;
+  e->session.qualifies = e->session.borrows_gpu = true;
+  return bd_session_open_backend(&e->session);
+}
+
 static bd_status load(bd_embedder *e, const bd_embedder_options *o) {
   bd_session *session = &e->session;
   BD_CHECK(bd_require_same(&session->world, bd_random_seed(session->options.name), "bd_embedder_open: the model"));
   BD_CHECK(bd_require_same(&session->world, hash_options(o), "bd_embedder_open: an option"));
   BD_CHECK(bd_model_open(&e->model, session, BD_EMBED, true));
+  if (session->backend->gpu) BD_CHECK(open_own_gpu(e));
   BD_CHECK(bd_resolve_numerics(session, &e->model));
   return bd_model_start(&e->model, session);
 }
@@ -88,6 +102,8 @@ done:
 void bd_embedder_destroy(bd_embedder *embedder) {
   if (!embedder) return;
   bd_model_close(&embedder->model);
+  bd_backend *backend = embedder->session.backend;
+  if (backend && backend != embedder->context->session.backend) backend->close(backend);
   if (embedder->session.world.handle != embedder->context->session.world.handle)
     bd_group_free(&embedder->session.world);
   bd_arena_free(&embedder->arena);
@@ -110,6 +126,7 @@ bd_status bd_embed(bd_embedder *embedder, const char *const *texts, int64_t coun
   BD_CHECK(bd_context_agree(embedder->context, check_texts(texts, count, vectors)));
   if (session->world.size > 1)
     BD_CHECK(bd_require_same(&session->world, hash_texts(count, texts, count), "bd_embed: the list of texts"));
+  BD_CHECK(wait_for_context(embedder));
   const int callers_threads = bd_swap_threads(session->threads);
   const bd_status status = bd_model_embed(&embedder->model, session, texts, count, vectors);
   bd_swap_threads(callers_threads);

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "base/file.h"
-
 /* The kernel gives no interpreter's address when the interpreter itself is what it ran. */
 const char *bd_own_program(void) {
   return getauxval(AT_BASE) ? "/proc/self/exe"
@@ -24,23 +22,24 @@ static const char *own_library(void) {
 }
 
 /* Both places are relative to this code's own file, so that an installation can be moved. */
-static bool find_module(const char *library, const char *file, char *path, size_t size) {
-  if (strchr(file, '/')) return snprintf(path, size, "%s", file) > 0 && bd_file_exists(path);
+bool bd_module_find(const char *file, bd_path path) {
+  const char *library = own_library();
+  if (strchr(file, '/')) return bd_path_printf(path, "%s", file) == BD_OK && bd_file_exists(path);
   char self[PATH_MAX];
   if (!realpath(*library ? library : bd_own_program(), self)) return false;
   const char *const places[] = {"", *library ? "bert_dist/" : BD_MODULES_FROM_COMMAND};
   for (size_t i = 0; i < BD_COUNT(places); i++) {
-    snprintf(path, size, "%.*s%s%s", (int)(bd_base_name(self) - self), self, places[i], file);
-    if (bd_file_exists(path)) return true;
+    const bd_status status = bd_path_printf(path, "%.*s%s%s", (int)(bd_base_name(self) - self), self, places[i], file);
+    if (status == BD_OK && bd_file_exists(path)) return true;
   }
   return false;
 }
 
 bd_status bd_module_load(const char *file, const char *symbol, const void **out) {
-  char path[2 * PATH_MAX];
+  bd_path path;
   const char *library = own_library();
   *out = NULL;
-  if (!find_module(library, file, path, sizeof path)) return BD_OK;
+  if (!bd_module_find(file, path)) return BD_OK;
   /* A module calls back into the library, which its own caller may have loaded privately. */
   if (*library) dlopen(library, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
   void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);

@@ -90,7 +90,8 @@ typedef struct {
  * Matrices shrink with their width, so that activations have the same size in every model. */
 static distribution distribution_of(const char *name, const bd_slice *slice) {
   const uint64_t seed = bd_random_seed(name);
-  if (strstr(name, "LayerNorm.weight")) return (distribution){seed, 1, 0.5f};
+  const bool is_norm_gain = slice->dims == 1 && strstr(name, ".weight");
+  if (is_norm_gain) return (distribution){seed, 1, 0.5f};
   if (slice->dims == 1) return (distribution){seed, 0, 0.1f};
   const float gain = strstr(name, "query") || strstr(name, "key") ? 1.5f : 0.55f;
   return (distribution){seed, 0, gain * sqrtf(3.0f / (float)slice->shape[1])};

@@ -15,6 +15,10 @@ bd_group bd_group_of(MPI_Comm communicator) {
   return group;
 }
 
+enum { NO_COMMUNICATOR = -1 };
+
+bd_group bd_group_alone(void) { return (bd_group){.size = 1, .handle = NO_COMMUNICATOR}; }
+
 /* Each sleep is an eighth of the wait so far, which bounds the delay that sleeping adds.
  * Yielding instead would hand a busy neighbour its whole time slice. */
 void bd_pause(double since) {
@@ -28,25 +32,26 @@ void bd_wait(MPI_Request *request) {
 }
 
 bd_group bd_group_split(const bd_group *group, int colour) {
+  if (group->handle == NO_COMMUNICATOR) return *group;
   MPI_Comm part;
   MPI_Comm_split(bd_communicator(group), colour, group->rank, &part);
   return bd_group_of(part);
 }
 
 bd_group bd_group_on_host(const bd_group *group) {
+  if (group->handle == NO_COMMUNICATOR) return *group;
   MPI_Comm part;
   MPI_Comm_split_type(bd_communicator(group), MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &part);
   return bd_group_of(part);
 }
 
 void bd_group_free(bd_group *group) {
-  if (!group->size) return;
-  MPI_Comm communicator = bd_communicator(group);
-  MPI_Comm_free(&communicator);
+  if (group->size && group->handle != NO_COMMUNICATOR) MPI_Comm_free(&(MPI_Comm){bd_communicator(group)});
   *group = (bd_group){0};
 }
 
 static int smallest(const bd_group *group, int mine) {
+  if (group->size == 1) return mine;
   MPI_Request request;
   MPI_Iallreduce(MPI_IN_PLACE, &mine, 1, MPI_INT, MPI_MIN, bd_communicator(group), &request);
   bd_wait(&request);
@@ -54,6 +59,7 @@ static int smallest(const bd_group *group, int mine) {
 }
 
 bd_status bd_agree(const bd_group *group, bd_status status) {
+  if (group->size == 1) return status;
   const int first_failed = smallest(group, status == BD_OK ? group->size : group->rank);
   if (first_failed == group->size) return BD_OK;
   struct {
@@ -77,7 +83,7 @@ void bd_broadcast(const bd_group *group, int root, void *data, size_t bytes) {
 }
 
 void bd_gather_all(const bd_group *group, const void *mine, void *all, size_t bytes) {
-  if (bytes <= (size_t)BD_PIECE_BYTES / group->size) {
+  if (group->size > 1 && bytes <= (size_t)BD_PIECE_BYTES / group->size) {
     MPI_Allgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, bd_communicator(group));
     return;
   }
@@ -86,7 +92,7 @@ void bd_gather_all(const bd_group *group, const void *mine, void *all, size_t by
 }
 
 uint64_t bd_sum(const bd_group *group, uint64_t mine) {
-  MPI_Allreduce(MPI_IN_PLACE, &mine, 1, MPI_UINT64_T, MPI_SUM, bd_communicator(group));
+  if (group->size > 1) MPI_Allreduce(MPI_IN_PLACE, &mine, 1, MPI_UINT64_T, MPI_SUM, bd_communicator(group));
   return mine;
 }
 

@@ -11,6 +11,9 @@ typedef struct {
   int handle; /* the communicator's Fortran handle, which keeps mpi.h out of this header */
 } bd_group;
 
+/* For a process that has not started MPI. It serves the functions of this header. */
+bd_group bd_group_alone(void);
+
 /* Collective. Ranks of one colour form a group, in their present order. */
 bd_group bd_group_split(const bd_group *group, int colour);
 

@@ -42,6 +42,7 @@ typedef struct {
    * timed when they are first needed, and join the table. */
   bd_path_set forced;
   bd_algorithm_table algorithms;
+  uint64_t key; /* stands for the card and the model that it was made for */
 } bd_path_choice;
 
 /* What a GPU's back end adds to bd_backend. All calls are local. */

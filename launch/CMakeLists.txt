@@ -7,7 +7,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 add_executable(bert_dist
-  call_cases.c console.c doctor.c epilogue_cases.c kernel_cases.c main.c options.c
+  call_cases.c console.c doctor.c doctor_paths.c epilogue_cases.c kernel_cases.c main.c options.c
   job/batches.c job/encode.c job/format.c job/identity.c job/job.c job/message.c job/report.c job/station.c
   job/numerics.c job/unit.c job/windows.c job/work.c
   tasks/example.c tasks/scores.c tasks/spans.c tasks/vectors.c
@@ -16,6 +16,7 @@ add_executable(bert_dist
   output/output.c output/owner.c output/receipt.c output/sink.c output/workshop.c)
 add_subdirectory(bench)
 add_subdirectory(plan)
+add_subdirectory(qualify)
 target_compile_definitions(bert_dist PRIVATE BD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(bert_dist PRIVATE
   bd_input bd_parquet_loader bd_model OpenMP::OpenMP_C PkgConfig::UTF8PROC PkgConfig::XXHASH Threads::Threads)

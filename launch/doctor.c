@@ -8,10 +8,12 @@
 #include "kernels/names.h"
 #include "launch/call_cases.h"
 #include "launch/commands.h"
+#include "launch/doctor_paths.h"
 #include "launch/epilogue_cases.h"
 #include "launch/kernel_cases.h"
 #include "launch/parquet/parquet.h"
 #include "model/arithmetic.h"
+#include "model/paths/qualify.h"
 
 /* The largest error in a row, as a share of the row's largest value. */
 static const double tolerances[] = {[BD_F32] = 5e-5, [BD_F16] = 5e-3, [BD_BF16] = 3e-2};
@@ -183,13 +185,12 @@ static void check_call(doctor *d, const bd_call_case *c, bd_dtype dtype) {
   report_error(d, c->name, dtype, status, error, tolerances[dtype]);
 }
 
-/* If every rank's card has them, whichever paths a job would take. It wants no link open. */
+/* If every rank has just used them. It wants no link open. */
 static bd_status check_epilogues(doctor *d) {
   static const double E4M3_TOLERANCE = 2e-2; /* Tensor cores sum e4m3 more coarsely than fp32. */
   bd_backend *backend = d->session->backend;
   const bd_path_choice choice = {.paths = bd_path_with_needs(BD_PATH_DEFERRED_NORMS)};
-  const bd_path_set allowed = backend->gpu ? backend->gpu->offered & ~d->session->path_override.forbidden : 0;
-  if (bd_sum(&d->session->world, (allowed & choice.paths) != choice.paths)) return BD_OK;
+  if (bd_sum(&d->session->world, !backend->gpu || !backend->defers_norm)) return BD_OK;
   BD_CHECK(bd_agree(&d->session->world, backend->gpu->use_paths(backend, &choice)));
   for (const bd_epilogue_case *c = bd_epilogue_cases; c < bd_epilogue_cases + bd_epilogue_case_count; c++) {
     const bool is_fp8 = c->input == BD_E4M3 || c->output == BD_E4M3;
@@ -286,9 +287,32 @@ static bd_status print_ranks(doctor *d) {
   printf("bert_dist " BD_VERSION ", %s, %s Parquet\n", bd_mpi_version(),
          bd_parquet_find(&parquet) == BD_OK ? "with" : "without");
   for (int rank = 0; rank < session->world.size; rank++) printf("  %s\n", bd_printable(all[rank]).text);
-  printf("Checks on a mesh of data %d x tensor %d, against the unsharded reference:\n", d->mesh.size[BD_DATA_AXIS],
-         d->mesh.size[BD_TENSOR_AXIS]);
   return BD_OK;
+}
+
+static void print_heading(const doctor *d) {
+  const bd_gpu *gpu = d->session->backend->gpu;
+  bd_buffer paths = {0};
+  if (gpu) bd_buffer_printf(&paths, gpu->choice.paths ? ", on the paths " : ", on the plain path");
+  if (gpu) bd_describe_paths(&paths, gpu->choice.paths, "", ", ");
+  printf("Checks on a mesh of data %d x tensor %d, against the unsharded reference%.*s:\n", d->mesh.size[BD_DATA_AXIS],
+         d->mesh.size[BD_TENSOR_AXIS], (int)paths.size, paths.size ? paths.data : "");
+  bd_buffer_free(&paths);
+}
+
+static bd_status check_kernels(doctor *d) {
+  bd_status status;
+  BD_TRY(bd_links_open(&d->links, d->session->backend, &d->session->world, &d->mesh, false));
+  for (size_t i = 0; i < bd_kernel_case_count; i++) {
+    BD_TRY(check_case(d, &bd_kernel_cases[i]));
+    bd_arena_reset(&d->arena);
+  }
+  for (size_t i = 0; i < bd_call_case_count; i++)
+    for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
+      if (checks_dtype(d, dtype)) check_call(d, &bd_call_cases[i], dtype);
+done:
+  bd_links_close(&d->links);
+  return status;
 }
 
 bd_status bd_run_doctor(bd_session *session) {
@@ -299,27 +323,28 @@ bd_status bd_run_doctor(bd_session *session) {
                    world->size);
   while (world->size % tp) tp--;
   BD_CHECK(bd_session_open_backend(session));
-  BD_CHECK(bd_resolve_numerics(session, NULL));
 
   bd_status status = BD_OK;
-  doctor d = {.session = session, .mesh = bd_mesh_of(world->size, world->rank, tp, 1)};
-  session->backend->has_few_blocks = true;
+  doctor d = {.session = session};
+  bd_path_findings paths = {0};
   BD_TRY(print_ranks(&d));
+  if (session->backend->gpu) BD_TRY(bd_doctor_paths(session, &paths));
+  d.failed += paths.plain_is_faulty;
+  BD_TRY(bd_resolve_numerics(session, NULL));
+  d.mesh = bd_mesh_of(world->size, world->rank, tp, 1);
+  session->backend->has_few_blocks = true;
+  if (world->rank == 0) print_heading(&d);
   BD_TRY(check_collectives(&d));
-  BD_TRY(bd_links_open(&d.links, session->backend, world, &d.mesh, false));
-  for (size_t i = 0; i < bd_kernel_case_count; i++) {
-    BD_TRY(check_case(&d, &bd_kernel_cases[i]));
-    bd_arena_reset(&d.arena);
+  BD_TRY(check_kernels(&d));
+  if (paths.usable) {
+    BD_TRY(bd_session_use_paths(session, (bd_path_choice){.paths = paths.usable}));
+    if (world->rank == 0) print_heading(&d);
+    BD_TRY(check_kernels(&d));
   }
-  for (size_t i = 0; i < bd_call_case_count; i++)
-    for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
-      if (checks_dtype(&d, dtype)) check_call(&d, &bd_call_cases[i], dtype);
-  bd_links_close(&d.links);
   BD_TRY(check_epilogues(&d));
   if (world->rank == 0) printf("%d checks passed and %d failed.\n", d.passed, d.failed);
   if (d.failed) status = bd_fail(BD_ERR_DEVICE, "a check failed, so results on this installation cannot be trusted");
 done:
-  bd_links_close(&d.links);
   bd_arena_free(&d.arena);
   return status;
 }

@@ -51,7 +51,7 @@ typedef struct {
 
 /* clang-format off */
 static const option options[] = {
-  {"--model", "MODEL", TEXT, MODELS, AT(model.name), "a folder, a hub name[@revision], or random:tiny|mini|base|large|xl"},
+  {"--model", "MODEL", TEXT, ALL, AT(model.name), "a folder, a hub name[@revision], or random:tiny|mini|base|large|xl"},
   {"--input", "PATH", LIST, JOBS | BENCH, AT(inputs), "files, folders, or - for standard input; may repeat"},
   {"--text", "TEXT", LIST, JOBS, AT(texts), "a literal row; may repeat"},
   {"--pair", "TEXT", LIST, PAIRS, AT(pairs), "the second text of a --text; several may share one --text"},

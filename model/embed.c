@@ -63,7 +63,7 @@ static bd_status tokenize(const embedding *e, hand h) {
   return BD_OK;
 }
 
-static bd_status lead(const embedding *e, int64_t count) {
+static bd_status run_batches(const embedding *e, int64_t count) {
   bd_model *model = e->model;
   for (int64_t submitted = 0, finished = 0; finished < count;) {
     if (submitted < count && bd_replica_has_room(model)) {
@@ -78,8 +78,14 @@ static bd_status lead(const embedding *e, int64_t count) {
       finished += results->of[0].shape[0];
     }
   }
-  bd_replica_dismiss(model);
   return BD_OK;
+}
+
+/* A failed self-check leaves no batch in hand, so the others can be told. */
+static bd_status lead(const embedding *e, int64_t count) {
+  const bd_status status = run_batches(e, count);
+  if (!e->model->queue.count) bd_replica_dismiss(e->model);
+  return status;
 }
 
 static bd_status finish_vectors(const embedding *e, hand h, float *vectors) {

@@ -6,7 +6,8 @@
 
 #include "base/random.h"
 #include "dist/watchdog.h"
-#include "model/model.h"
+#include "model/paths/qualify.h"
+#include "model/paths/rehearsal.h"
 
 enum { FEWEST_VALUES_FOR_A_THREAD = 1 << 15 };
 
@@ -111,7 +112,16 @@ bd_status bd_model_load(bd_model *model, const bd_session *session) {
   return bd_require_same(world, model->weights_hash, "the model");
 }
 
+bd_status bd_model_deploy(bd_model *model, const bd_session *session) {
+  BD_CHECK(bd_model_qualify(model, session));
+  BD_CHECK(bd_model_load(model, session));
+  BD_CHECK(bd_model_rehearse(model, session));
+  model->self_check.session = session->backend->gpu ? session : NULL;
+  return BD_OK;
+}
+
 void bd_model_unload(bd_model *model) {
+  model->self_check.session = NULL;
   for (int i = 0; model->queue.batches && i < model->queue.capacity; i++) bd_batch_free(&model->queue.batches[i].batch);
   for (size_t i = 0; model->queue.batches && i < BD_COUNT(model->queue.results); i++) {
     bd_device *device = model->program.backend->device;

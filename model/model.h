@@ -57,6 +57,10 @@ typedef struct {
     int turn;        /* which of those the oldest batch fills */
     bool is_running; /* The oldest is already queued on the device. */
   } queue;
+  struct {
+    const bd_session *session; /* NULL once it has passed, or if none is wanted */
+    bd_sequences batch;        /* Meanwhile the queue holds this one alone. */
+  } self_check;
   uint64_t weights_hash; /* the same on any mesh */
 } bd_model;
 
@@ -75,12 +79,19 @@ bool bd_model_can_split(const bd_model *model, int ranks, int tp, int pp);
 /* Local. Compiles the share of `rank` among `ranks`, for model->batch_tokens, in place of any earlier one. */
 bd_status bd_model_compile_share(bd_model *model, const bd_session *session, int ranks, int rank, bd_layout layout);
 
+/* Collective. Compiles the same share again, after the back end has changed its paths. */
+bd_status bd_model_recompile(bd_model *model, const bd_session *session);
+
 /* Collective. Chooses a mesh of `ranks`, and compiles this rank's share, for batches of `exact_tokens` or,
  * if that is 0, of a size that suits the options, the device and its memory. */
 bd_status bd_model_compile(bd_model *model, bd_session *session, int ranks, int64_t exact_tokens);
 
 /* Collective. */
 bd_status bd_model_load(bd_model *model, const bd_session *session);
+
+/* Collective. Loads it for results that somebody will use: a GPU takes its qualified paths, and checks its first rows.
+ */
+bd_status bd_model_deploy(bd_model *model, const bd_session *session);
 
 /* Collective. Frees the share, and keeps the checkpoint for another. */
 void bd_model_unload(bd_model *model);

@@ -1,6 +1,7 @@
 #include "model/replica.h"
 
 #include "base/clock.h"
+#include "model/self_check.h"
 
 static bd_status tell_others(bd_model *model, bd_queued_batch *queued) {
   for (int rank = model->replica.size - 1; rank > 0; rank--) {
@@ -15,6 +16,7 @@ static bd_status tell_others(bd_model *model, bd_queued_batch *queued) {
 bd_status bd_replica_submit(bd_model *model, const bd_sequences *sequences) {
   bd_queued_batch *queued = &model->queue.batches[(model->queue.oldest + model->queue.count++) % model->queue.capacity];
   BD_CHECK(bd_batch_pack(&queued->batch, sequences, bd_model_mask_id(model), model->program.lanes));
+  model->self_check.batch = *sequences;
   return tell_others(model, queued);
 }
 
@@ -35,7 +37,8 @@ bd_status bd_replica_finish(bd_model *model, const bd_results **out) {
   model->queue.is_running = model->queue.count && !device->is_host;
   model->queue.turn ^= model->queue.is_running;
   if (model->queue.is_running) BD_CHECK(start_oldest(model));
-  return device->await(device, &(*out)->landing);
+  BD_CHECK(device->await(device, &(*out)->landing));
+  return model->self_check.session ? bd_check_against_cpu(model, *out) : BD_OK;
 }
 
 void bd_replica_dismiss(bd_model *model) {

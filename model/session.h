@@ -11,6 +11,8 @@ typedef struct {
   int threads;
   bd_backend *backend;
   bd_path_override path_override; /* of a GPU */
+  bool qualifies;                 /* Its work is large enough to wait for qualification. */
+  bool borrows_gpu;               /* The process has other things on the card. */
   bd_numerics numerics;           /* once resolved */
   bd_numerics yardstick;          /* what an 8-bit job checks itself against */
   size_t rank_memory;             /* what this rank may fill on its device */

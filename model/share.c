@@ -53,6 +53,12 @@ bd_status bd_model_compile_share(bd_model *model, const bd_session *session, int
   return BD_OK;
 }
 
+bd_status bd_model_recompile(bd_model *model, const bd_session *session) {
+  const bd_layout layout = model->layout;
+  const int ranks = model->mesh.size[BD_DATA_AXIS] * layout.pp * layout.tp;
+  return bd_agree(&session->world, bd_model_compile_share(model, session, ranks, session->world.rank % ranks, layout));
+}
+
 int64_t bd_model_width(const bd_model *model) {
   const int64_t whole = bd_info(&model->graph, model->graph.results[0])->shape[1].size;
   return model->embedding.dimensions ? bd_min(model->embedding.dimensions, whole) : whole;

@@ -178,7 +178,7 @@ bd_status bd_model_review(const bd_model *model, const bd_session *session) {
 
 static bd_status compile_and_load(bd_model *model, bd_session *session) {
   BD_CHECK(bd_model_compile(model, session, session->world.size, 0));
-  return bd_model_load(model, session);
+  return bd_model_deploy(model, session);
 }
 
 /* If those numerics do not fit, a model that failed its trial is refused, and one that had none runs as it would have.
@@ -198,7 +198,7 @@ static bd_status load_more_exactly(bd_model *model, bd_session *session, const v
   }
   BD_CHECK(status);
   announce(&why, &session->numerics, &fastest);
-  return bd_model_load(model, session);
+  return bd_model_deploy(model, session);
 }
 
 /* Loading hashes the weights at no cost, so it comes first, and a sound model's later runs only read a small file. */

@@ -4,7 +4,7 @@ find_package(MPI REQUIRED COMPONENTS C)
 
 install(TARGETS bert_dist)
 if(TARGET bert_dist_cuda)
-  install(TARGETS bert_dist_cuda DESTINATION ${BD_MODULE_DIR} COMPONENT cuda)
+  install(TARGETS bert_dist_cuda bert_dist_qualify DESTINATION ${BD_MODULE_DIR} COMPONENT cuda)
 endif()
 install(DIRECTORY ../docs ../examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ../README.md ../CHANGELOG.md TYPE DOC)

@@ -1,6 +1,6 @@
 # The component `bundle`, which scripts/bundle installs: the binaries with the libraries that they need, laid out as a
 # checkout is, so that the scripts find them.
-set(binaries bert_dist bert_dist_library encoder)
+set(binaries bert_dist bert_dist_qualify bert_dist_library encoder)
 # Unlike a RUNPATH, an RPATH also serves the libraries' own libraries.
 foreach(binary ${binaries})
   set_property(TARGET ${binary} PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/lib)

@@ -18,16 +18,20 @@ static bool host_has_gpu(void) {
   return found;
 }
 
+static const char own_module[] = "libbert_dist_cuda.so";
+
+const char *bd_cuda_module_file(void) {
+  const char *file = getenv("BERT_DIST_CUDA_MODULE");
+  return file && *file ? file : own_module;
+}
+
 bd_status bd_cuda_find(const bd_cuda_module **out) {
   *out = NULL;
   const char *visible = getenv("CUDA_VISIBLE_DEVICES");
   if (visible && !*visible) return BD_OK;
 
-  const char *file = getenv("BERT_DIST_CUDA_MODULE");
-  if (!file || !*file) {
-    if (!host_has_gpu()) return BD_OK;
-    file = "libbert_dist_cuda.so";
-  }
+  const char *file = bd_cuda_module_file();
+  if (file == own_module && !host_has_gpu()) return BD_OK;
   const bd_cuda_module *module;
   if (bd_module_load(file, "bd_cuda_module_entry", (const void **)&module) != BD_OK)
     return bd_fail(BD_ERR_DEVICE, "%s; --device cpu runs without the CUDA module", bd_error());

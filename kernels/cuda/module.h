@@ -17,6 +17,9 @@ typedef struct {
   bd_status (*open)(const bd_group *world, int index, bd_backend **out);
 } bd_cuda_module;
 
+/* Its name, or the path that the user gave. */
+const char *bd_cuda_module_file(void);
+
 /* Local. Gives the module if this rank has a usable GPU, and NULL if the host has none. A GPU that is present but
  * cannot be used, because of its driver, its age or a build without CUDA, is an error that says which. */
 bd_status bd_cuda_find(const bd_cuda_module **out);

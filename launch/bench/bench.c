@@ -7,6 +7,7 @@
 #include "launch/commands.h"
 #include "model/arithmetic.h"
 #include "model/choice.h"
+#include "model/paths/qualify.h"
 #include "model/trial.h"
 
 enum { SECONDS_ON_ONE_MESH = 2, SECONDS_IN_A_SWEEP = 1, MICRO_BATCHES_PER_STAGE = 2 };
@@ -118,6 +119,7 @@ static bd_status run_grid(bench *b, bd_session *session, bd_grid grid) {
   session->options.tp = grid.tp, session->options.pp = grid.pp;
   bd_status status = compile(b, session, grid);
   const bool cannot_split = status == BD_ERR_MODEL && grid.tp * grid.pp > 1;
+  if (status == BD_OK) status = bd_model_qualify(&b->model, session);
   if (status == BD_OK)
     status = grid.alone ? bd_load_alone(&b->model, session, &stand_ins) : bd_model_load(&b->model, session);
   if (status == BD_OK) measure_all(b, session, grid);
@@ -229,6 +231,7 @@ bd_status bd_run_bench(bd_session *session, const bd_options *options) {
   BD_TRY(bd_agree(world, world->rank ? BD_OK : check_paths(&b, &sources, &source_count)));
   BD_TRY(bd_model_open(&b.model, session, BD_EMBED, true));
   BD_TRY(bd_session_open_backend(session));
+  session->qualifies = true;
   BD_TRY(bd_resolve_numerics(session, &b.model));
   BD_TRY(bd_model_try(&b.model, session));
   BD_TRY(choose_work(&b, session, sources, source_count));

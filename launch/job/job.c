@@ -118,12 +118,23 @@ static bd_status open_model(bd_job *job, bool with_weights) {
   return status;
 }
 
+/* Collective. A stream's size is not known, and it may be the largest of all. */
+static bool is_large(const bd_job *job) {
+  enum { LARGE_BYTES = 1 << 20, LARGE_ROWS = 10000 };
+  const bd_options *options = job->options;
+  bool large = options->inputs.count && (job->input_bytes < 0 || job->input_bytes >= LARGE_BYTES) &&
+               (!options->limit || options->limit >= LARGE_ROWS);
+  bd_broadcast(&job->session->world, 0, &large, sizeof large);
+  return large;
+}
+
 static bd_status load_model(bd_job *job, bd_session *session) {
   const bd_options *options = job->options;
   bd_model *model = &job->model;
   const bool computes = options->command != BD_TOKENIZE;
   BD_CHECK(open_model(job, computes));
   if (computes) BD_CHECK(bd_session_open_backend(session));
+  session->qualifies = computes && session->backend->gpu && is_large(job);
   BD_CHECK(computes ? bd_job_start_model(job, session) : bd_job_settle_identity(job));
   if (model->embedding.sparse && (job->output.format == BD_NPY || job->output.dtype != BD_F32))
     return bd_fail(BD_ERR_USAGE, "term weights are written in fp32, as JSON lines or Parquet");

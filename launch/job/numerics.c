@@ -49,7 +49,7 @@ static bd_status load_as_earlier(bd_job *job, bd_session *session, bool *continu
   if (!take_numerics(&names, &job->model, session)) return BD_OK;
   job->names_numerics = *names.numerics;
   BD_CHECK(bd_model_compile(&job->model, session, session->world.size, 0));
-  BD_CHECK(bd_model_load(&job->model, session));
+  BD_CHECK(bd_model_deploy(&job->model, session));
   BD_CHECK(bd_job_settle_identity(job));
   *continues = bd_sum(&session->world, earlier.size && bd_same_identity(earlier, job->output.identity) == BD_OK);
   if (!*continues) bd_model_unload(&job->model);

@@ -143,7 +143,9 @@ static bd_status write_stats(const bd_job *job, const bd_progress *p, double run
   if (session->backend) {
     bd_buffer_printf(&json, "\n \"numerics\":");
     bd_numerics_append_json(&json, &session->numerics);
-    bd_buffer_printf(&json, ",\n ");
+    bd_buffer_printf(&json, ",\n \"paths\":[");
+    if (session->backend->gpu) bd_describe_paths(&json, session->backend->gpu->choice.paths, "\"", ",");
+    bd_buffer_printf(&json, "],");
   }
   bd_buffer_printf(
       &json, "\"device\":\"%s\",\"dtype\":\"%s\",\"dp\":%d,\"tp\":%d,\"pp\":%d,\"threads\":%d,\n \"ranks\":[",

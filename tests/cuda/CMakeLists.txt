@@ -1,6 +1,6 @@
 if(TARGET bd_cuda_sources)
   add_library(bert_dist_cuda_emulated MODULE EXCLUDE_FROM_ALL
-    emulator/blas.c emulator/graphs.c emulator/memory.c emulator/nccl.c emulator/pinned.c emulator/runtime.c
+    emulator/blas.c emulator/faults.c emulator/graphs.c emulator/memory.c emulator/nccl.c emulator/pinned.c emulator/runtime.c
     emulator/streams.c emulator/threads.cpp emulator/tma.cpp emulator/wgmma.cpp)
   target_link_libraries(bert_dist_cuda_emulated PRIVATE bd_cuda_sources)
   target_include_directories(bert_dist_cuda_emulated BEFORE PRIVATE emulator)
@@ -16,7 +16,9 @@ if(TARGET bd_cuda_sources)
 
   add_executable(test_rerun EXCLUDE_FROM_ALL test_rerun.c) # test_cuda.py starts it.
   target_link_libraries(test_rerun PRIVATE PkgConfig::CMOCKA bert_dist_library)
-  add_dependencies(tests bert_dist_cuda_emulated test_rerun)
+  add_executable(embed_texts EXCLUDE_FROM_ALL embed_texts.c)
+  target_link_libraries(embed_texts PRIVATE bert_dist_library)
+  add_dependencies(tests bert_dist_cuda_emulated embed_texts test_rerun)
 endif()
 
 bd_unit_test(replay bd_placement)
@@ -25,3 +27,4 @@ bd_python_test(cuda)
 bd_python_test(fallback)
 bd_python_test(fp8)
 bd_python_test(hopper)
+bd_python_test(paths)

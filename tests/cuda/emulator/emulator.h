@@ -24,6 +24,12 @@ __attribute__((noreturn)) void broken_rule(const char *rule);
 #define RULE(holds, rule) ((holds) ? (void)0 : broken_rule(rule))
 
 bool emulated_fault(const char *name);
+
+/* Called as `work` is queued: "kernel", "early-launch", "own-gemm", "graph", "copy-stream" or "captured-collective".
+ * Under the fault slow-, crash-, hang- or trap- and that word, it does so. Under wrong-, it gives true. */
+bool goes_wrong(cudaStream_t stream, const char *work);
+bool has_trapped(void);
+
 void emulated_note(const char *format, ...) BD_PRINTF(1);
 
 /* A copy that the caller frees. */
@@ -45,7 +51,7 @@ void queue_work(cudaStream_t stream, gpu_work *work, const void *arguments, size
 
 long work_given(cudaStream_t stream);
 
-/* Moves the pretend clock that events read. */
+/* Moves the pretend clock that events read. A graph takes less time than the work that it captured. */
 void spend_time(cudaStream_t stream, float milliseconds);
 
 /* For this much real time, a query finds no work finished. Only the first call counts. */
@@ -58,6 +64,8 @@ void end_host_copies(cudaStream_t stream, long work);
 
 /* Once `to` has waited for them, they end with its next work. */
 void hand_over_host_copies(cudaStream_t from, long work, cudaStream_t to);
+
+bool is_main_stream(cudaStream_t stream);
 
 /* Whether it is the main stream, or has waited for all that the main stream was given. */
 bool follows_main_stream(cudaStream_t stream);
@@ -89,6 +97,7 @@ void finish_previous_grid(void);
 
 /* Whether the bytes lie within one allocation on the current GPU. */
 bool on_gpu(const void *data, size_t bytes);
+bool holds_gpu_memory(void);
 void protect_gpu_memory(bool reachable);
 
 void run_grid(void (*kernel)(const void *arguments), const void *arguments, dim3 blocks, unsigned threads,

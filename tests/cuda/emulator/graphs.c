@@ -66,6 +66,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   forbid_capture();
   RULE(stream == graph->origin, "the emulator launches a graph on the stream that it came from");
   emulated_note("graph launch");
+  if (goes_wrong(stream, "graph")) return cudaSuccess;
   const node *nodes = (node *)graph->nodes.data;
   for (size_t i = 0; i < graph->nodes.size / sizeof *nodes; i++) nodes[i].call(nodes[i].arguments);
   return cudaSuccess;

@@ -23,6 +23,8 @@ void protect_gpu_memory(bool reachable) {
     mprotect(each->pages, each->page_bytes, reachable ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
+bool holds_gpu_memory(void) { return allocations; }
+
 bool on_gpu(const void *data, size_t bytes) {
   const uintptr_t begin = (uintptr_t)data;
   for (const allocation *each = allocations; each; each = each->next)
@@ -100,6 +102,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
     dst = begin_host_copy(stream, dst, count, true);
   else if (kind == cudaMemcpyDeviceToHost)
     cudaStreamSynchronize(stream);
+  if (kind != cudaMemcpyDeviceToDevice) spend_time(stream, 0.25F);
+  if (!is_main_stream(stream) && goes_wrong(stream, "copy-stream")) count /= 2;
   queue_work(stream, run_copy, &(copy){dst, src, count}, sizeof(copy));
   return cudaSuccess;
 }

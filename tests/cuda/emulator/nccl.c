@@ -236,7 +236,8 @@ ncclResult_t ncclGroupEnd(void) {
   if (group.connects && group.comm->rank == 1 && emulated_fault("absent-link")) hang();
   if (!group.connects && group.comm->collectives++ == 0 && emulated_fault("long-queue")) seem_busy(5.5);
   group.graph = capture_holds(&group.comm->graphs);
-  queue_work(group.stream, move_messages, &group, sizeof group);
+  if (!group.graph || !goes_wrong(group.stream, "captured-collective"))
+    queue_work(group.stream, move_messages, &group, sizeof group);
   group.count = 0;
   group.connects = false;
   return ncclSuccess;

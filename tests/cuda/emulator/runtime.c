@@ -93,8 +93,6 @@ cudaError_t cudaRuntimeGetVersion(int *runtimeVersion) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceReset(void) { return cudaSuccess; }
-
 cudaError_t cudaGetDeviceCount(int *count) {
   if (emulated_fault("old-driver")) return cudaErrorInsufficientDriver;
   int cards[MAX_CARDS];
@@ -116,18 +114,26 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
   return cudaSuccess;
 }
 
-/* A card stays taken until the process ends. */
+/* A card stays taken until the process resets it, or ends. */
+static int locks[MAX_CARDS];
+
 static bool take_card(int card) {
-  static bool taken[MAX_CARDS];
   const char *folder = getenv("BD_EMULATED_EXCLUSIVE");
-  if (!folder || taken[card]) return true;
+  if (!folder || locks[card]) return true;
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/card-%d", folder, card);
   const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   RULE(lock >= 0, "BD_EMULATED_EXCLUSIVE names a folder");
-  taken[card] = flock(lock, LOCK_EX | LOCK_NB) == 0;
-  if (!taken[card]) close(lock);
-  return taken[card];
+  if (flock(lock, LOCK_EX | LOCK_NB) == 0) locks[card] = lock;
+  if (!locks[card]) close(lock);
+  return locks[card];
+}
+
+cudaError_t cudaDeviceReset(void) {
+  RULE(!holds_gpu_memory(), "all is freed before a card is reset");
+  if (locks[current_card()]) close(locks[current_card()]);
+  locks[current_card()] = 0;
+  return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
@@ -241,6 +247,11 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t *config, const void *kernel, 
   emulated_note("%u blocks of %u threads", blocks.x, threads.x);
   note_kernel(kernel, blocks);
   memcpy(l.arguments, parameters[0], argument_bytes);
+  spend_time(config->stream, l.starts_early ? 0.5F : 1);
+  enum { OWN_GEMM_THREADS = 384 };
+  if (l.threads == OWN_GEMM_THREADS && goes_wrong(config->stream, "own-gemm")) return cudaSuccess;
+  if (goes_wrong(config->stream, "kernel") || (l.starts_early && goes_wrong(config->stream, "early-launch")))
+    l.blocks.x -= l.blocks.x > l.cluster ? l.cluster : 0; /* The last block's results stay as they were. */
   queue_work(config->stream, run_launch, &l, sizeof l);
   return cudaSuccess;
 }

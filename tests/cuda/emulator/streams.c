@@ -46,13 +46,27 @@ bool side_stream_is_busy(void) { return side_tasks; }
 
 long work_given(cudaStream_t stream) { return stream->queued; }
 
-void spend_time(cudaStream_t stream, float milliseconds) { stream->clock += milliseconds; }
+typedef struct {
+  cudaStream_t stream;
+  float milliseconds;
+} delay;
+
+static void spend_in_graph(const void *arguments) {
+  const delay *d = arguments;
+  d->stream->clock += 0.75F * d->milliseconds;
+}
+
+void spend_time(cudaStream_t stream, float milliseconds) {
+  if (!captured(spend_in_graph, &(delay){stream, milliseconds}, sizeof(delay))) stream->clock += milliseconds;
+}
 
 static double busy_until;
 
 void seem_busy(double seconds) {
   if (busy_until == 0) busy_until = bd_now() + seconds;
 }
+
+bool is_main_stream(cudaStream_t stream) { return stream->is_main; }
 
 bool follows_main_stream(cudaStream_t stream) {
   return stream->is_main || (stream->awaited && stream->awaited_work == stream->awaited->queued);
@@ -93,11 +107,6 @@ bool leave_capture(cudaStream_t origin) {
 }
 
 static bool is_capturing(cudaStream_t stream) { return stream == capture.origin || stream == capture.joined; }
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus) {
-  *pCaptureStatus = is_capturing(stream) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
-  return cudaSuccess;
-}
 
 static void check_capture(cudaStream_t stream) {
   check_stream(stream);
@@ -161,6 +170,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 static cudaError_t synchronize(cudaStream_t stream, long work) {
   forbid_capture();
+  if (has_trapped()) return cudaErrorLaunchFailure;
   RULE(advance(stream, work), "a wait for other ranks has a deadline");
   stream->seen = bd_max(stream->seen, work);
   end_host_copies(stream, work);

@@ -1,0 +1,155 @@
+#include "model/self_check.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "model/arithmetic.h"
+#include "model/fidelity.h"
+#include "model/sequences.h"
+
+/* The GPU waits meanwhile. A longer row is a sample by itself. */
+enum { SAMPLE_ROWS = 4, SAMPLE_TOKENS = 256 };
+
+/* For one row: 1 - its mean cosine, and the difference of its scores. Rounding stays well inside them. */
+typedef struct {
+  double vector, score;
+} limits;
+
+static limits limits_of(const bd_numerics *numerics) {
+  if (numerics->products) return (limits){3e-2, 0.5};
+  return numerics->operands == BD_F32 ? (limits){1e-6, 2e-3} : (limits){1e-3, 0.1};
+}
+
+static int32_t length_of(const bd_sequences *batch, int64_t row) {
+  return batch->offsets[row + 1] - batch->offsets[row];
+}
+
+/* How many rows of the model's results come before a sequence's. */
+static int64_t outputs_before(const bd_model *model, const bd_sequences *batch, int64_t row) {
+  const bd_symbol symbol = bd_info(&model->graph, model->graph.results[0])->shape[0].symbol;
+  if (symbol == BD_SEQUENCES) return row;
+  if (symbol == BD_TOKENS) return batch->offsets[row] - batch->offsets[0];
+  const int32_t mask = bd_model_mask_id(model);
+  int64_t masks = 0;
+  for (int32_t token = batch->offsets[0]; token < batch->offsets[row]; token++) masks += batch->ids[token] == mask;
+  return masks;
+}
+
+static bd_outputs outputs_of(const bd_model *model, const bd_sequences *batch, const bd_tensor *all, int64_t row) {
+  const int64_t first = outputs_before(model, batch, row), count = outputs_before(model, batch, row + 1) - first;
+  bd_outputs own = {0};
+  for (int i = 0; i < model->graph.result_count; i++) {
+    own.of[i] = all[i];
+    own.of[i].data = (float *)all[i].data + first * all[i].shape[1];
+    own.of[i].shape[0] = count;
+  }
+  return own;
+}
+
+typedef struct {
+  int count;
+  int64_t rows[SAMPLE_ROWS]; /* in the batch */
+  int32_t offsets[SAMPLE_ROWS + 1];
+} sample;
+
+/* The shortest row of each part of the batch, since a fault may lie in some tiles only. The last part comes first,
+ * as it holds their ragged edge. */
+static sample choose_sample(const bd_model *model, const bd_sequences *batch, const bd_results *results) {
+  sample s = {0};
+  for (int part = SAMPLE_ROWS - 1; part >= 0; part--) {
+    const bd_range range = bd_shard(batch->count, 1, SAMPLE_ROWS, part);
+    if (!range.count) continue;
+    int64_t shortest = range.begin;
+    for (int64_t row = range.begin; row < range.begin + range.count; row++)
+      if (length_of(batch, row) <= length_of(batch, shortest)) shortest = row;
+    const int32_t end = s.offsets[s.count] + length_of(batch, shortest);
+    const bd_tensor values = outputs_of(model, batch, results->of, shortest).of[0];
+    if ((s.count && end > SAMPLE_TOKENS) || !bd_all_within(values.data, bd_elements(&values), INFINITY)) continue;
+    s.rows[s.count] = shortest;
+    s.offsets[++s.count] = end;
+  }
+  return s;
+}
+
+static bd_status gather(const sample *s, const bd_sequences *batch, bd_arena *arena, bd_sequences *out) {
+  *out = (bd_sequences){.offsets = s->offsets, .count = s->count};
+  const int32_t *const from[] = {batch->ids, batch->types, batch->positions};
+  const int32_t **const to[] = {&out->ids, &out->types, &out->positions};
+  for (size_t array = 0; array < BD_COUNT(from); array++) {
+    if (!from[array]) continue;
+    int32_t *values;
+    BD_CHECK(BD_NEW(arena, values, s->offsets[s->count]));
+    for (int i = 0; i < s->count; i++)
+      memcpy(values + s->offsets[i], from[array] + batch->offsets[s->rows[i]], length_of(out, i) * sizeof *values);
+    *to[array] = values;
+  }
+  return BD_OK;
+}
+
+static bd_status run_on_cpu(const bd_model *model, bd_sequences sequences, bd_arena *arena, bd_outputs *out) {
+  bd_session cpu = *model->self_check.session;
+  cpu.numerics = bd_numerics_of(BD_UNQUANTISED, BD_F32);
+  cpu.rank_memory = 0;
+  BD_CHECK(bd_cpu_open(cpu.threads, &cpu.backend));
+  const bd_status status = bd_run_whole(model, &cpu, sequences, arena, out);
+  cpu.backend->close(cpu.backend);
+  return status;
+}
+
+/* A type that the user named may be too coarse for a rare row, which is no fault of the card. */
+static bd_status judge(const bd_session *session, int strays, int rows, const bd_fidelity *worst) {
+  const bool promises_every_row = bd_is_auto(&session->options) || session->numerics.operands == BD_F32;
+  if (strays <= (promises_every_row ? 0 : rows / 2)) return BD_OK;
+  bd_set_error("%s differs from the CPU on %d of %d checked rows", session->backend->description, strays, rows);
+  if (worst->vectors)
+    bd_set_error("%s (a cosine of %.4f)", bd_error(), worst->cosines / (double)worst->vectors);
+  else
+    bd_set_error("%s (a score is off by %.2g)", bd_error(), worst->worst_score);
+  return bd_fail(BD_ERR_DEVICE, "%s: bert_dist doctor checks the card%s, and --device cpu works", bd_error(),
+                 promises_every_row ? "" : ", --dtype auto is more exact");
+}
+
+/* Probabilities can all be small, and then so is any difference between them. Their logarithms are like logits. */
+static bd_status take_logarithms(bd_tensor *probabilities, bd_arena *arena) {
+  const float *given = probabilities->data, smallest = 1e-9F;
+  float *logarithms;
+  BD_CHECK(BD_NEW(arena, logarithms, bd_elements(probabilities)));
+  for (int64_t i = 0; i < bd_elements(probabilities); i++) logarithms[i] = logf(fmaxf(given[i], smallest));
+  probabilities->data = logarithms;
+  return BD_OK;
+}
+
+static bd_status compare(const bd_model *model, const sample *s, const bd_results *results, bd_arena *arena) {
+  const bd_session *session = model->self_check.session;
+  const bd_sequences *batch = &model->self_check.batch;
+  const limits limit = limits_of(&session->numerics);
+  bd_sequences sequences;
+  bd_outputs cpu;
+  BD_CHECK(gather(s, batch, arena, &sequences));
+  BD_CHECK(run_on_cpu(model, sequences, arena, &cpu));
+  int strays = 0;
+  bd_fidelity stray = {0};
+  for (int i = 0; i < s->count; i++) {
+    bd_outputs got = outputs_of(model, batch, results->of, s->rows[i]), want = outputs_of(model, &sequences, cpu.of, i);
+    if (model->task == BD_FILL_MASK) {
+      BD_CHECK(take_logarithms(&got.of[0], arena));
+      BD_CHECK(take_logarithms(&want.of[0], arena));
+    }
+    bd_fidelity f = {0};
+    bd_compare_outputs(&f, model, (bd_sequences){.offsets = s->offsets + i, .count = 1}, &got, &want);
+    if (f.cosines >= (1 - limit.vector) * (double)f.vectors && f.worst_score <= limit.score) continue;
+    strays++;
+    stray = f;
+  }
+  return judge(session, strays, s->count, &stray);
+}
+
+bd_status bd_check_against_cpu(bd_model *model, const bd_results *results) {
+  const sample s = choose_sample(model, &model->self_check.batch, results);
+  if (!s.count) return BD_OK;
+  bd_arena arena = {0};
+  const bd_status status = compare(model, &s, results, &arena);
+  bd_arena_free(&arena);
+  if (status == BD_OK) model->self_check.session = NULL;
+  return status;
+}
