@@ -75,9 +75,10 @@ def test_a_model_with_each_tile(tuning):
 def test_trained_weights_with_deferred_norms():
     """Rows of 384 have their moments in three parts, and 1,536 terms go round the stages more than once."""
     job = ("embed", "--model", MINILM, *texts("A man is playing a guitar.", "Steep green tea briefly."))
-    got, notes = on_emulator(*job, **OWN)
+    untried = (*job, "--dtype", "fp16")  # The emulator would take minutes over auto's trial.
+    got, notes = on_emulator(*untried, **OWN)
     assert notes["heuristic"] == 0
-    assert_as_good_as_cublas(got, on_emulator(*job, **tuned("separate-norms"))[0], reference(*job))
+    assert_as_good_as_cublas(got, on_emulator(*untried, **tuned("separate-norms"))[0], reference(*job))
 
 
 @needs_emulator
@@ -145,7 +146,8 @@ def test_pre_norm_layers_fuse_gates_and_residuals(tmp_path, family, gates, resid
     plan = run("plan", *model, "--device", "cuda", env=emulated(90, **OWN)).stdout
     assert (plan.count("linear + gate"), len(re.findall(r"linear (\+ bias )?\+ add", plan))) == (gates, residuals)
     job = ("embed", *model, *texts(sentence(0, 30), sentence(1, 36)))
-    assert_as_good_as_cublas(on_emulator(*job, **OWN)[0], on_emulator(*job)[0], reference(*job))
+    bf16 = (*job, "--dtype", "bf16")
+    assert_as_good_as_cublas(on_emulator(*bf16, **OWN)[0], on_emulator(*bf16)[0], reference(*job))
     assert on_emulator(*job, "--dtype", "fp8", **OWN)[0] == on_emulator(*job, "--dtype", "fp8")[0]
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from command import PROGRAM, attempt, environment, json_lines, refusal, run, texts, write_rows
 from corpus import SENTENCES
+from cuda.test_cuda import emulated, needs_emulator
 from families.models import save_model
 
 OWN, ONEDNN = ({"BERT_DIST_PRODUCTS": products} for products in ("own", "onednn"))
@@ -108,6 +109,15 @@ def test_a_model_gets_the_first_numerics_that_hold_it(tmp_path, numerics, ranks)
     assert all(line.endswith(f"so it runs in {numerics}; --dtype bf16 chooses speed instead") for line in notices)
     assert embed(tmp_path, model, "--tp", ranks or 1, ranks=ranks) == first
     assert embed(tmp_path, model, "--dtype", "bf16")[:2] == ("int16+bf16", [])
+
+
+@needs_emulator
+@pytest.mark.parametrize(("offset", "numerics"), [(0, "fp16"), (OFFSETS["fp32"], "fp32")])
+def test_a_gpu_tries_a_model_too(tmp_path, offset, numerics):
+    model, stats = save(tmp_path / "model", offset, num_hidden_layers=1), tmp_path / "stats.json"
+    row = ("--text", "a", "--max-length", 4, "--max-batch-tokens", 16)
+    run("embed", "--model", model, *row, "--device", "cuda", "--stats", stats, env=emulated(80))
+    assert json.loads(stats.read_text())["numerics"]["name"] == numerics
 
 
 @needs_bf16
