@@ -26,17 +26,13 @@ static inline bool bd_is_expected(const bd_names *expected, bd_text name) {
   return bd_names_first(expected, name) != BD_ABSENT;
 }
 
-/* Adds the fields that exist to the last error, and fails. */
-bd_status bd_list_fields(bd_seen_fields seen);
-
 /* Sets the layout's fields. Where nothing was seen, the options are taken on trust. */
 bd_status bd_choose_fields(bd_arena *arena, const char *path, const bd_input_options *options, bd_seen_fields seen,
                            bd_row_layout *layout);
 
+/* Whether the source has token ids in place of a text. */
+bool bd_reads_token_ids(const bd_input_options *options, const bd_row_layout *layout);
+
 /* Gives a flag for each seen field: whether rows are read from it. */
 bd_status bd_find_used_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
                               const bd_row_layout *layout, bool **used);
-
-/* One notice of the fields that were taken unasked, and of those left behind. */
-bd_status bd_announce_fields(bd_arena *arena, const bd_input_options *options, bd_seen_fields seen,
-                             const bd_row_layout *layout);

@@ -14,11 +14,11 @@ typedef struct {
   const char *pair_field;  /* --pair-field */
   const char *id_field;    /* --id-field */
   const char *keep_fields; /* --keep-fields, with commas between them */
-  bool needs_pair;         /* rows have a second text even without --pair-field */
-  bool takes_pair;         /* they have one if the fields can only be read as a pair */
   /* Each --text-field after the first. */
   const char *const *joined_fields;
   int joined_count;
+  bool needs_pair; /* rows have a second text even without --pair-field */
+  bool takes_pair; /* they have one if the fields can only be read as a pair */
 } bd_input_options;
 
 typedef struct {

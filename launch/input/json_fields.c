@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "launch/input/fields.h"
+#include "launch/input/field_messages.h"
 
 /* A short sample usually settles it. The long one finds a field that few rows have. */
 typedef struct {

@@ -1,5 +1,6 @@
 #include "launch/input/newline.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "launch/input/bytes.h"
@@ -10,13 +11,14 @@ typedef struct {
   int64_t returns, feeds; /* the CR of a CRLF is neither */
 } breaks;
 
-/* Stops once the LFs have caught up, which for most files is at the first. A table's quoted cells may hold either. */
+/* Stops once the LFs have caught up, which for most files is at the first. A table's quoted cells may hold either;
+ * the quote of 5" opens none. */
 static breaks count_breaks(bd_text text, bool skips_quotes) {
   breaks found = {0};
   bool quoted = false;
   for (size_t i = 0; i < text.size; i++) {
     const char byte = text.data[i];
-    quoted ^= skips_quotes && byte == '"';
+    if (skips_quotes && byte == '"') quoted = !quoted && (!i || !isalnum((unsigned char)text.data[i - 1]));
     if (quoted) continue;
     if (byte == '\r' && i + 1 < text.size && text.data[i + 1] != '\n' && text.data[i + 1] != '\r') found.returns++;
     if (byte == '\n' && ++found.feeds >= found.returns) break;

@@ -5,7 +5,7 @@
 
 #include "launch/input/bytes.h"
 #include "launch/input/cells.h"
-#include "launch/input/fields.h"
+#include "launch/input/field_messages.h"
 #include "launch/input/table_shape.h"
 
 static bd_status skip_lines_before(bd_scanner *scanner, int64_t line) {

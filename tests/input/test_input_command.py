@@ -11,7 +11,6 @@ from input.support import cases
 from jobs.models import write_model
 from jobs.support import EMBED, TOKENIZE
 
-
 LONG = "a b c d e f g h i j k l"
 REPEATED = {
     "--model random:mini": "--model is given twice",

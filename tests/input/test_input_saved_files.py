@@ -116,6 +116,7 @@ TEXTS = {
     "CR after a long first line": ("a.txt", LONG + "\ra\rb", "", [LONG, "a", "b"]),
     "more CRs than LFs, on request": ("a.txt", "a\rb\rc\n", "--input-format text", ["a\rb\rc"]),
     "a CR in the first cell": ("a.csv", 'a\rb\n"c\rd\re"\nf\n', "--header none", ["a\rb", "c\rd\re", "f"]),
+    "CR after a stray quote": ("a.csv", '5" disk\rb\r', "--header none", ['5" disk', "b"]),
     "a row of empty cells": ("a.csv", "title,text\nFox,red fox\n,\nSky,blue sky\n", "", ["red fox", "", "blue sky"]),
     "empty rows first and last": ("a.tsv", "n\tm\ttext\n\t\t\n\n\t\n1\t2\ta\n\t\t\n", "", ["", "", "a"]),
     "an empty row and no header": ("a.csv", ",\n1,a\n,\n2,b", "--header none", ["", "a", "", "b"]),
