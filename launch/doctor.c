@@ -25,6 +25,7 @@ typedef struct {
   bd_links links;
   bd_arena arena;
   int passed, failed;
+  int failed_in_fp8; /* of those; no job takes fp8 unasked, so it has a verdict of its own */
 } doctor;
 
 typedef struct {
@@ -166,7 +167,9 @@ static bd_status check_case(doctor *d, const bd_kernel_case *c) {
                                                           : worst_row_error(&got.values[i], &want->values[i]));
     char name[80];
     snprintf(name, sizeof name, "%s%s%s", n->products ? bd_products_name(n) : "", n->products ? " " : "", c->name);
+    const int failed_before = d->failed;
     report_error(d, name, n->operands, status, error, tolerance_of(c, n));
+    if (is_fp8) d->failed_in_fp8 += d->failed - failed_before;
   }
   return BD_OK;
 }
@@ -198,7 +201,9 @@ static bd_status check_epilogues(doctor *d) {
     if (!checks_numerics(d, &numerics)) continue;
     double error;
     const bd_status status = bd_run_epilogue_case(c, backend, &d->arena, &error);
+    const int failed_before = d->failed;
     report_error(d, c->name, c->input, status, error, c->input == BD_E4M3 ? E4M3_TOLERANCE : tolerances[c->input]);
+    if (is_fp8) d->failed_in_fp8 += d->failed - failed_before;
     bd_arena_reset(&d->arena);
   }
   return BD_OK;
@@ -343,7 +348,10 @@ bd_status bd_run_doctor(bd_session *session) {
   }
   BD_TRY(check_epilogues(&d));
   if (world->rank == 0) printf("%d checks passed and %d failed.\n", d.passed, d.failed);
-  if (d.failed) status = bd_fail(BD_ERR_DEVICE, "a check failed, so results on this installation cannot be trusted");
+  if (d.failed > d.failed_in_fp8)
+    status = bd_fail(BD_ERR_DEVICE, "a check failed, so results on this installation cannot be trusted");
+  else if (d.failed)
+    status = bd_fail(BD_ERR_DEVICE, "only checks of fp8 failed, so --dtype fp8 cannot be trusted on this installation");
 done:
   bd_arena_free(&d.arena);
   return status;

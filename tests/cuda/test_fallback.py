@@ -1,7 +1,7 @@
 """What cuBLASLt refuses, or is known to get wrong, still gives the right numbers."""
 
 import pytest
-from command import json_lines, refusal, run, texts
+from command import attempt, json_lines, refusal, run, texts
 from cuda.test_cuda import (
     GRAPHS,
     ONE_ROW,
@@ -70,3 +70,10 @@ def test_fp8_on_ada_needs_a_cublas_that_has_it():
     job = (*ONE_ROW, "--dtype", "fp8")
     assert "on sm_89 cuBLAS 12.1.3" in refusal(*job, code=2, env=emulated(89, BD_EMULATED_BLAS="version-12.1.0"))
     run(*job, env=emulated(90, BD_EMULATED_BLAS="version-12.1.0"))
+
+
+def test_doctor_gives_fp8_a_verdict_of_its_own():
+    env = emulated(89, BD_EMULATED_BLAS="wrong-fp8", BERT_DIST_PATHS="none")
+    result = attempt("doctor", "--device", "cuda", "--dtype", "fp8", env=env)
+    assert result.returncode == 1
+    assert "only checks of fp8 failed" in result.stderr

@@ -64,11 +64,11 @@ enum { SPLITS_OF_66 = 3 };
 static bool is_66(int parts) { return parts == 1 && has_flaw("algorithm-66"); }
 
 /* A flawed algorithm leaves out the last of each sum's terms. */
-static int64_t terms_summed(const algorithm *chosen) {
+static int64_t terms_summed(const algorithm *chosen, bd_dtype dtype) {
   const int64_t k = chosen->k;
   char name[32];
   snprintf(name, sizeof name, "wrong-%d", chosen->parts);
-  if (has_flaw(name)) return k - k / 4;
+  if (has_flaw(name) || (dtype == BD_E4M3 && has_flaw("wrong-fp8"))) return k - k / 4;
   return is_66(chosen->parts) ? k - k % SPLITS_OF_66 : k;
 }
 
@@ -361,7 +361,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
   if (side_stream_is_busy()) emulated_note("product beside a collective");
   emulated_note("product by algorithm %d", chosen.parts);
   queue_work(stream, run_product,
-             &(product){*op, *a, *b, *d, bias, a_data, b_data, d_data, chosen.parts, terms_summed(&chosen)},
+             &(product){*op, *a, *b, *d, bias, a_data, b_data, d_data, chosen.parts, terms_summed(&chosen, a->dtype)},
              sizeof(product));
   spend_time(stream, (float)(algorithm_times()[chosen.parts - 1] - '0'));
   return CUBLAS_STATUS_SUCCESS;

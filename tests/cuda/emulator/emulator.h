@@ -6,7 +6,7 @@
  *   BD_EMULATED_BLAS   a flaw of cuBLASLt's. The heuristic "refuses-all", "refuses-vectors" (M or N of 1) or
  *                      "refuses-extras" (a bias, scales or a share of the card), or the product "refuses-to-run".
  *                      With "wrong-2", the second algorithm's sums are wrong; with "algorithm-66", the first's are if 3
- *                      does not divide K. "version-12.1.0" has no fp8 on Ada.
+ *                      does not divide K. "wrong-fp8" spoils that type, and "version-12.1.0" lacks it on Ada.
  *   BD_EMULATED_EXCLUSIVE  a folder for locks, which puts the cards in exclusive-process mode
  *   BD_EMULATED_FAULT  something to go wrong: search for emulated_fault
  *   BD_EMULATED_LOG    if set, notable calls are listed on standard error: search for emulated_note */
