@@ -92,6 +92,9 @@ OTHER_MODELS = [
     ("qwen3", "use_bidirectional_attention", True),
     ("qwen3", "num_key_value_heads", 5),
     ("qwen3", "head_dim", 7),
+    ("electra", "is_decoder", True),
+    ("electra", "position_embedding_type", "relative_key"),
+    ("electra", "embedding_size", 0),
     ("bert", "problem_type", "ranking"),
     ("bert", "auto_map", {"AutoModelForSequenceClassification": "my.Head"}),
     ("bert", OLD_KEY, "torch.nn.modules.activation.Tanh"),
@@ -128,6 +131,7 @@ IDS = {
     "xlm-roberta-xl": 6,
     "modernbert": 7,
     "qwen3": 8,
+    "electra": 9,
 }
 
 
@@ -165,6 +169,7 @@ SPELLINGS = [
     ("t5", ["lm_head.weight"], "shared.weight"),
     ("modernbert", ["decoder.weight"], "embeddings.tok_embeddings.weight"),
     ("qwen3", ["lm_head.weight"], "embed_tokens.weight"),
+    ("electra", ["generator_lm_head.weight"], TABLE),
 ]
 
 

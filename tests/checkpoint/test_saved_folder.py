@@ -206,6 +206,7 @@ KINDS = [
     "xlm-roberta-xl",
     "modernbert",
     "qwen3",
+    "electra",
 ]
 SMALL = dict(num_hidden_layers=2, hidden_size=8, num_attention_heads=2, vocab_size=10, pad_token_id=1)
 SETTINGS = [

@@ -67,6 +67,8 @@ FAMILIES = {
     "xlm-roberta-xl": ("xlm-roberta-xl", unigrams, ROBERTA),
     "modernbert": ("modernbert", byte_pairs, MODERN | {"decoder_bias": False}),
     "modernbert-biased": ("modernbert", byte_pairs, MODERN | MODERN_BIASES | {"classifier_pooling": "mean"}),
+    "electra": ("electra", word_pieces, BERT | {"embedding_size": 24, "hidden_act": "relu"}),
+    "electra-wide": ("electra", word_pieces, BERT | {"embedding_size": 64}),
     "t5": ("t5", t5_unigrams, T5),
     "t5-gated": ("t5", t5_unigrams, T5_GATED | {"relative_attention_max_distance": 40}),
     "qwen3": ("qwen3", qwen_pairs, QWEN),

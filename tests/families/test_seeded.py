@@ -19,7 +19,7 @@ from families.tasks import Bounds, answers, check, check_logits, check_vectors, 
 from safetensors.torch import save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 from sentence_transformers.sentence_transformer import modules
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForPreTraining, AutoTokenizer
 
 EXACT, ROUNDED = Bounds(exact=True, probability=1e-5), Bounds(exact=False, probability=0.02)
 FP32 = ("--dtype", "fp32")
@@ -88,6 +88,7 @@ def test_heads(saved, family, task, ranks):
         ("distilbert", "answer", 1, EXACT),
         ("mpnet", "classify", 3, EXACT),
         ("megatron-bert", "tag", 2, EXACT),
+        ("electra", "fill-mask", 2, ROUNDED),
         ("t5-gated", "embed", 1, ROUNDED),
         ("modernbert", "fill-mask", 1, EXACT),
         ("modernbert-biased", "embed", 2, ROUNDED),
@@ -134,6 +135,20 @@ def test_qwen3_saved_as_a_language_model(tmp_path, saved):
     assert "no tokens" in refusal("embed", "--model", tmp_path, "--text", "")
 
 
+def test_electras_discriminator_only_embeds(tmp_path, saved):
+    for kind in (AutoModelForPreTraining, AutoTokenizer):
+        kind.from_pretrained(saved("electra", "embed")).save_pretrained(tmp_path)
+    assert_agrees("embed", tmp_path)
+    for task in ("fill-mask", "tag"):
+        assert refusal(task, "--model", tmp_path, "--text", "a").endswith("head; it can do embed, tokenize")
+
+
+@pytest.mark.parametrize("size", [25, 96])
+def test_tables_that_are_odd_or_wider_than_the_layers(tmp_path, size):
+    save_model(tmp_path, "electra", "fill-mask", embedding_size=size)
+    assert_agrees("fill-mask", tmp_path, bounds=ROUNDED, ranks=2)
+
+
 @pytest.mark.parametrize(("family", "task"), [("roberta", "fill-mask"), ("t5-gated", "embed")])
 def test_pickled_weights(tmp_path, family, task):
     torch.save(save_model(tmp_path, family, task).state_dict(), tmp_path / "pytorch_model.bin")
@@ -152,7 +167,8 @@ def change_json(path, **changes):
 
 
 @pytest.mark.parametrize(
-    ("family", "task"), [("bert", "fill-mask"), ("roberta", "sparse"), ("modernbert", "fill-mask")]
+    ("family", "task"),
+    [("bert", "fill-mask"), ("roberta", "sparse"), ("modernbert", "fill-mask"), ("electra", "fill-mask")],
 )
 def test_a_stored_decoder_wins_over_tying(tmp_path, family, task):
     save_model(tmp_path, family, task, tie_word_embeddings=False)
