@@ -19,7 +19,7 @@ static bd_architecture architecture(const bd_config *c) {
 const bd_family bd_distilbert_family = {
     .id = 2,
     .types = BD_MODEL_TYPES({"distilbert", 6, 768, 12, 3072, 30522, 512, 0, .epsilon = 1e-12f}),
-    .own_keys = {"n_layers", "dim", "n_heads", "hidden_dim"},
+    .own_keys = {"n_layers", "dim", "n_heads", .inner = "hidden_dim"},
     .read = read_config,
     .weights = {"distilbert.", "embeddings.word_embeddings.weight", "vocab_projector.weight"},
     .architecture = architecture,
