@@ -14,7 +14,7 @@ from checkpoint.mock_hub import COMMIT, MockHub
 from command import json_lines, refusal, rows, run, texts, write_rows
 from corpus import SENTENCES
 from cuda.test_cuda import emulated, needs_emulator
-from families.models import FAMILIES, HEADS, WITHOUT_HEADS, byte_pairs, save_model
+from families.models import FAMILIES, HEADS, LONGEST, WITHOUT_HEADS, byte_pairs, save_model
 from families.tasks import Bounds, answers, check, check_logits, check_vectors, reference, run_task
 from safetensors.torch import save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
@@ -307,7 +307,8 @@ def test_a_vector_for_each_token(tmp_path, saved):
     check_vectors(np.load(tmp_path / "out.npy"), torch.nn.functional.normalize(torch.cat(states)[:, :9]).numpy(), EXACT)
     (index,) = tmp_path.glob("*.jsonl")
     ids = AutoTokenizer.from_pretrained(folder)(TEXTS, truncation=True).input_ids
-    want = [{"row": row, "token_id": token} for row, tokens in enumerate(ids) for token in tokens]
+    marks = [{"truncated": True} if len(tokens) == LONGEST else {} for tokens in ids]
+    want = [{"row": row, "token_id": token} | marks[row] for row, tokens in enumerate(ids) for token in tokens]
     assert json_lines(index.read_text()) == want
 
 
@@ -456,7 +457,9 @@ def test_parquet_holds_what_json_lines_do(tmp_path, saved, task):
     folder = saved("bert", task)
     items = ([""] if task == "tag" else []) + items_for(task, folder)
     run_task(task, folder, items, "--output", tmp_path / "out.parquet")
-    assert in_fp32(pq.read_table(tmp_path / "out.parquet").to_pylist()) == in_fp32(run_task(task, folder, items))
+    uncut = {"truncated": False}  # which JSON leaves out
+    stored = [uncut | row for row in pq.read_table(tmp_path / "out.parquet").to_pylist()]
+    assert in_fp32(stored) == in_fp32([uncut | row for row in run_task(task, folder, items)])
 
 
 @pytest.mark.parametrize("task", ["classify", "rerank", "tag", "answer"])
