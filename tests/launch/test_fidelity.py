@@ -8,7 +8,6 @@ import pytest
 import torch
 from command import BERT_BASE, MINILM, json_lines, refusal, rows, run, texts, write_rows
 from corpus import SENTENCES, mixed
-from cuda.test_cuda import emulated, needs_emulator
 from families.models import save_model
 from families.tasks import as_records
 from huggingface_hub.constants import HF_HOME
@@ -134,12 +133,11 @@ def test_a_model_that_int8_ruins_stops_the_job(tmp_path, ranks):
     assert not output.exists()
 
 
-@needs_emulator
 def test_a_model_that_fp8_ruins_stops_the_job(tmp_path):
     model = save_ruined_model(tmp_path / "model", "embed", huge=2**20)
     job = ["embed", "--model", model, "--input", write_rows(tmp_path / "in.jsonl", SENTENCES), "--dtype", "fp8"]
-    message = refusal(*job, "--output", tmp_path / "out.npy", env=emulated(90))
-    assert "fp8 against bf16" in message
+    message = refusal(*job, "--output", tmp_path / "out.npy", "--device", "reference")
+    assert "fp8 against fp32" in message
     assert "below 0.995; use --dtype auto" in message
 
 
