@@ -51,6 +51,11 @@ struct Chunk {
     }
   }
 
+  // Puts a NaN in one of this lane's two rows.
+  static DEVICE void poison(const uint8_t *chunks, int row, int lane) {
+    store_for_tma(pair_at(chunks, 0, row, lane), uint8_t{0xff});
+  }
+
  private:
   // Where a byte of the first chunk lies. The swizzle moves units of 16 bytes, and repeats every 8 rows.
   static DEVICE uint32_t swizzled(const uint8_t *chunks, unsigned row, unsigned byte) {

@@ -2,7 +2,6 @@
 // its own TMA transfers, so the epilogue needs no block-wide barrier.
 #pragma once
 
-#include "base/e4m3.h"
 #include "kernels/cuda/hopper/patch.cuh"
 
 namespace hopper {
@@ -112,9 +111,11 @@ class WarpEpilogue {
       for (int i = 0; i < 4 * kBatchPatches; ++i)
         patches[i / 4].pairs[i % 4] = half2_multiply(patches[i / 4].pairs[i % 4], factor);
     }
-    poison_saturated_rows(patches);
 #pragma unroll
     for (int i = 0; i < kBatchPatches; ++i) Chunk<e4m3>::store(staging() + V::kE4m3Offset, i, lane, patches[i]);
+#pragma unroll
+    for (int row = 0; row < 2; ++row)
+      if (saturates(patches, row)) Chunk<e4m3>::poison(staging() + V::kE4m3Offset, row, lane);
   }
 
   DEVICE void store(Patches &patches, Position at) {

@@ -1,6 +1,7 @@
 // The arithmetic of the epilogues, on one lane's share of a 16 x 16 patch.
 #pragma once
 
+#include "base/e4m3.h"
 #include "kernels/cuda/hopper/layout.cuh"
 
 namespace hopper {
@@ -17,21 +18,17 @@ DEVICE uint32_t both_halves(float value) { return __half_as_ushort(half(value)) 
 
 // For results in e4m3: half the instructions, and an error of 1.2e-3 that their rounding hides.
 DEVICE uint32_t half2_gelu_of_twice(uint32_t h) {
-  const uint32_t polynomial = half2_fma(half2_multiply(h, both_halves(0.2776F)), h, both_halves(1.6003F));
+  const uint32_t polynomial = half2_fma(half2_multiply(h, h), both_halves(0.2776F), both_halves(1.6003F));
   return half2_fma(h, half2_tanh(half2_multiply(h, polynomial)), h);
 }
 
-// Puts a NaN in each row that e4m3 would clip.
+// Whether e4m3 would clip a value in one of this lane's two rows.
 template <int Count>
-DEVICE void poison_saturated_rows(Patch<half> (&patches)[Count]) {
-  constexpr float kToInfinity = 146.125F;  // the largest factor that leaves 448 finite in fp16
+DEVICE bool saturates(const Patch<half> (&patches)[Count], int row) {
+  uint32_t peaks = patches[0].pairs[row];
 #pragma unroll
-  for (int row = 0; row < 2; ++row) {
-    uint32_t peak = patches[0].pairs[row];
-#pragma unroll
-    for (int i = 1; i < 2 * Count; ++i) peak = half2_larger_magnitude(peak, patches[i / 2].pairs[i % 2 * 2 + row]);
-    patches[0].pairs[row] = half2_fma(half2_multiply(peak, both_halves(kToInfinity)), 0, patches[0].pairs[row]);
-  }
+  for (int i = 1; i < 2 * Count; ++i) peaks = half2_larger_magnitude(peaks, patches[i / 2].pairs[i % 2 * 2 + row]);
+  return fmaxf(fabsf(unpack<half>(peaks, 0)), fabsf(unpack<half>(peaks, 1))) > BD_E4M3_LARGEST;
 }
 
 DEVICE float2 columns_of(float4 entry, int pair) {
