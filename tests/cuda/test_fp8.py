@@ -31,8 +31,17 @@ def mean_cosine(got, want):
 
 
 @pytest.mark.parametrize("device", ["reference", pytest.param("cuda", marks=needs_gpu)])
-@pytest.mark.parametrize("scales", [EACH_TOKEN, FIXED], ids=["each token's", "fixed"])
-@pytest.mark.parametrize(("model", "tp", "count"), [(MINILM, 1, 10), (MINILM, 2, 10), (BERT_BASE, 1, 3)])
+@pytest.mark.parametrize(
+    ("scales", "model", "tp", "count"),
+    [
+        pytest.param(EACH_TOKEN, MINILM, 1, 10, id="each token's scale"),
+        pytest.param(EACH_TOKEN, MINILM, 2, 10, id="each token's scale, tp 2"),
+        pytest.param(EACH_TOKEN, BERT_BASE, 1, 3, id="each token's scale, outliers"),
+        pytest.param(FIXED, MINILM, 1, 10, id="fixed scales"),
+        pytest.param(FIXED, MINILM, 2, 10, id="fixed scales, tp 2"),
+        pytest.param(FIXED, BERT_BASE, 1, 3, id="fixed scales, outliers"),
+    ],
+)
 def test_real_weights_hold_the_bound(device, scales, model, tp, count):
     job = ("embed", "--model", model, "--normalize", *texts(*SENTENCES[:count]))
     got = rows(*job, *FP8, "--device", device, "--tp", tp, ranks=tp if tp > 1 else None, env=scales)
@@ -40,17 +49,17 @@ def test_real_weights_hold_the_bound(device, scales, model, tp, count):
 
 
 @needs_emulator
-@pytest.mark.parametrize("model", [MINILM, BERT_BASE, "google-t5/t5-small"])
-def test_the_reference_quantises_the_same_values_as_hopper(model):
+@pytest.mark.parametrize(("options", "ranks"), [((), None), (("--pooling", "cls"), None), (("--tp", 2), 2)])
+def test_the_reference_quantises_the_same_values_as_hopper(options, ranks):
     def quantised(device):
-        plan = run("plan", "--model", model, "--device", device, *FP8, env=emulated(90, **FIXED)).stdout
-        return re.findall(r" e4m3 \[.*\] +(\S+)", plan)
+        job = ("plan", "--model", "random:tiny", "--device", device, *FP8, *options)
+        return re.findall(r" e4m3 \[.*\] +(\S+)", run(*job, ranks=ranks, env=emulated(90, 90, **FIXED)).stdout)
 
     assert quantised("reference") == quantised("cuda") != []
 
 
 def save_loud_model(folder, weight, task="embed", heads=2):
-    """Channel 0 is large for the letter z, and near 0 for other tokens. `weight`, of the first layer, magnifies it."""
+    """Channel 0 is large for the letter z, and near 0 for other tokens. `weight` magnifies it."""
     model = save_model(folder, "bert", task, num_attention_heads=heads)
     parts = dict(model.base_model.named_parameters())
     with torch.no_grad():
@@ -63,14 +72,16 @@ def save_loud_model(folder, weight, task="embed", heads=2):
         parts["embeddings.word_embeddings.weight"][word_pieces().convert_tokens_to_ids("z"), 0] = 100
         parts["encoder.layer.0.attention.output.dense.weight"][0] = 0
         parts["encoder.layer.0.attention.output.dense.bias"][0] = 0
-        if weight == "sum":
-            parts["embeddings.LayerNorm.weight"][0] = 500
-        else:
-            parts[f"encoder.layer.0.{weight}.weight"][1, 0] = LOUDNESS[weight]
+        name, index, value = LOUD_WEIGHTS[weight]
+        parts[name][index] = value
     model.save_pretrained(folder)
 
 
-LOUDNESS = {"intermediate.dense": 100, "attention.self.value": 1000}
+LOUD_WEIGHTS = {
+    "up": ("encoder.layer.0.intermediate.dense.weight", (1, 0), 100),
+    "value": ("encoder.layer.0.attention.self.value.weight", (1, 0), 1000),
+    "norm": ("embeddings.LayerNorm.weight", 0, 500),
+}
 SATURATED = "saturated fp8's fixed scales. Use --dtype auto, or set BERT_DIST_PATHS=-deferred-norms"
 
 
@@ -78,13 +89,13 @@ SATURATED = "saturated fp8's fixed scales. Use --dtype auto, or set BERT_DIST_PA
 @pytest.mark.parametrize(
     ("weight", "heads", "task", "options", "device", "ranks"),
     [
-        pytest.param("intermediate.dense", 2, "embed", (), "cuda", None, id="GELU"),
-        pytest.param("attention.self.value", 2, "embed", ("--pooling", "max"), "cuda", None, id="attention"),
-        pytest.param("attention.self.value", 4, "embed", ("--pooling", "cls"), "cuda", None, id="general attention"),
-        pytest.param("sum", 2, "embed", (), "cuda", None, id="the sum before a norm"),
-        pytest.param("intermediate.dense", 2, "embed", ("--tp", 2), "cuda", 2, id="one rank's shard"),
-        pytest.param("intermediate.dense", 2, "fill-mask", (), "cuda", None, id="fill-mask"),
-        pytest.param("intermediate.dense", 2, "embed", (), "reference", None, id="reference"),
+        pytest.param("up", 2, "embed", (), "cuda", None, id="GELU"),
+        pytest.param("value", 2, "embed", ("--pooling", "max"), "cuda", None, id="attention"),
+        pytest.param("value", 4, "embed", ("--pooling", "cls"), "cuda", None, id="general attention"),
+        pytest.param("norm", 2, "embed", (), "cuda", None, id="the sum before a norm"),
+        pytest.param("up", 2, "embed", ("--tp", 2), "cuda", 2, id="one rank's shard"),
+        pytest.param("up", 2, "fill-mask", (), "cuda", None, id="fill-mask"),
+        pytest.param("up", 2, "embed", (), "reference", None, id="reference"),
     ],
 )
 def test_saturation_in_a_replayed_graph_ends_the_job(tmp_path, weight, heads, task, options, device, ranks):
@@ -92,11 +103,19 @@ def test_saturation_in_a_replayed_graph_ends_the_job(tmp_path, weight, heads, ta
     job = (task, "--model", tmp_path, *FP8, "--device", device, "--max-length", 8, "--max-batch-tokens", 8, *options)
     quiet = texts(*["a b c [MASK] d e"] * 5)
     env = emulated(90, 90, **paths("deferred-norms", "graphs"))
-    assert len(rows(*job, *quiet, ranks=ranks, env=env)) == 5
+    result = run(*job, *quiet, ranks=ranks, env=env | {"BD_EMULATED_LOG": "1"})
+    assert (len(json_lines(result.stdout)), "graph launch" in result.stderr) == (5, device == "cuda")
     loud = (*job, *quiet, "--text", "a b z [MASK] d e", *quiet, "--quiet")
     assert SATURATED in refusal(*loud, ranks=ranks, env=env)
-    if weight == "intermediate.dense" and not options:
-        assert len(rows(*loud, env=env | {"BERT_DIST_PATHS": "all,-deferred-norms"})) == 11
+
+
+@needs_emulator
+def test_saturation_in_the_first_row_and_its_remedy(tmp_path):
+    save_loud_model(tmp_path, "up")
+    job = ("embed", "--model", tmp_path, "--normalize", "--text", "a b z d e", "--quiet")
+    assert SATURATED in refusal(*job, *FP8, env=emulated(90, **FIXED))
+    got = rows(*job, *FP8, env=emulated(90, BERT_DIST_PATHS="all,-deferred-norms"))
+    assert mean_cosine(got, reference(*job)) >= LOWEST_MEAN_COSINE
 
 
 TINY = ("embed", "--model", "random:tiny", "--max-length", 40, "--max-batch-tokens", 40)

@@ -137,18 +137,26 @@ def test_fp8(options, ranks, env, by_cublas):
 @needs_emulator
 @pytest.mark.parametrize(
     ("family", "gates", "residuals"),
-    [("modernbert", 4, 7), ("modernbert-biased", 0, 7), ("t5-gated", 2, 3), ("qwen3", 2, 3), ("megatron-bert", 0, 3)],
+    [("modernbert", 2, 3), ("modernbert-biased", 0, 3), ("t5-gated", 2, 3), ("qwen3", 2, 3), ("megatron-bert", 0, 3)],
 )
 def test_pre_norm_layers_fuse_gates_and_residuals(tmp_path, family, gates, residuals):
     """The last residual stays with the final norm, which reads it anyway."""
-    save_model(tmp_path, family)
+    save_model(tmp_path, family, **({"num_hidden_layers": 2} if "modernbert" in family else {}))
     model = ("--model", tmp_path, "--pooling", "mean", "--normalize")
     plan = run("plan", *model, "--device", "cuda", env=emulated(90, **OWN)).stdout
     assert (plan.count("linear + gate"), len(re.findall(r"linear (\+ bias )?\+ add", plan))) == (gates, residuals)
     job = ("embed", *model, *texts(sentence(0, 30), sentence(1, 36)))
     bf16 = (*job, "--dtype", "bf16")
     assert_as_good_as_cublas(on_emulator(*bf16, **OWN)[0], on_emulator(*bf16)[0], reference(*job))
-    assert on_emulator(*job, "--dtype", "fp8", **OWN)[0] == on_emulator(*job, "--dtype", "fp8")[0]
+
+
+@needs_emulator
+@pytest.mark.parametrize("device", ["cuda", "reference"])
+def test_pre_norm_layers_keep_each_token_s_scale(tmp_path, device):
+    save_model(tmp_path, "megatron-bert")
+    job = ("embed", "--model", tmp_path, "--text", sentence(0, 30), "--dtype", "fp8", "--device", device)
+    fused, plain = (rows(*job, env=emulated(90, **chosen)) for chosen in (OWN, paths()))
+    assert error(fused, plain) <= 1e-5
 
 
 @needs_emulator
