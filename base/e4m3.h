@@ -12,9 +12,9 @@ BD_BEGIN_C
 #define BD_E4M3_LARGEST 448.0F
 #define BD_E4M3_LEAST_PEAK 1e-30F
 
-/* Fixed scales: of the sums before a norm, which reach 1,410 in roberta-base, and of other activations. e4m3 is
- * floating point, so room to spare costs only the digits of the smallest values. A row that does not fit gets a NaN in
- * place of a clipped value, which reaches the check on its sequence's result. */
+/* Fixed scales: of the sums before a norm, which have outliers, and of other activations. e4m3 is floating point, so
+ * room to spare costs only the digits of the smallest values. A row that does not fit gets a NaN in place of a clipped
+ * value, which reaches the check on its sequence's result. */
 #define BD_E4M3_SUM_SCALE 8.0F
 #define BD_E4M3_ACTIVATION_SCALE 1.0F
 
