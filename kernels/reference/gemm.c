@@ -16,25 +16,23 @@ typedef struct {
   void *weight_bytes;
 } gemm;
 
-/* Lays the workspace out, and gives its size. */
-static size_t plan_gemm(gemm *g, const bd_call *call) {
-  const int64_t rows = bd_min(BLOCK_ROWS, bd_row_count(call->out));
-  *g = (gemm){call, .depth = call->in[BD_WEIGHT].shape[1], .columns = call->in[BD_WEIGHT].shape[0]};
-  const int64_t panel = rows * g->depth, sums = panel + g->depth * PANEL_COLUMNS, weight_row = sums + rows * g->columns;
-  if (call->workspace) {
-    g->x = call->workspace;
-    g->panel = g->x + panel;
-    g->sums = g->x + sums;
-    g->weight_row = g->x + weight_row;
-    g->weight_bytes = g->weight_row + g->depth;
-  }
-  return (weight_row + g->depth) * sizeof(float) + bd_row_bytes(BD_E4M3, g->depth);
-}
-
 bd_status bd_reference_prepare_linear(bd_backend *backend, bd_call *call) {
   (void)backend;
-  call->workspace_bytes = plan_gemm(&(gemm){0}, call);
+  const int64_t rows = bd_min(BLOCK_ROWS, bd_row_count(call->out));
+  const int64_t columns = call->in[BD_WEIGHT].shape[0], depth = call->in[BD_WEIGHT].shape[1];
+  const int64_t floats = rows * depth + depth * PANEL_COLUMNS + rows * columns + depth;
+  call->workspace_bytes = floats * sizeof(float) + bd_row_bytes(BD_E4M3, depth);
   return BD_OK;
+}
+
+static gemm in_workspace(const bd_call *call) {
+  const int64_t rows = bd_min(BLOCK_ROWS, bd_row_count(call->out));
+  gemm g = {call, .depth = call->in[BD_WEIGHT].shape[1], .columns = call->in[BD_WEIGHT].shape[0], .x = call->workspace};
+  g.panel = g.x + rows * g.depth;
+  g.sums = g.panel + g.depth * PANEL_COLUMNS;
+  g.weight_row = g.sums + rows * g.columns;
+  g.weight_bytes = g.weight_row + g.depth;
+  return g;
 }
 
 /* For fp8, each row of the weight goes through e4m3. Columns past the last repeat it. */
@@ -116,8 +114,7 @@ static void multiply_block(const gemm *g, bd_range rows) {
 
 bd_status bd_reference_linear(bd_backend *backend, const bd_call *call) {
   (void)backend;
-  gemm g;
-  plan_gemm(&g, call);
+  const gemm g = in_workspace(call);
   const int64_t rows = bd_row_count(call->out);
   for (int64_t first = 0; first < rows; first += BLOCK_ROWS)
     multiply_block(&g, (bd_range){first, bd_min(BLOCK_ROWS, rows - first)});
