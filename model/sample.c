@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/random.h"
+#include "model/sequences.h"
 
 enum { ROWS_PER_DOUBLING = 16, GROWTH_BETWEEN_CHECKS = 4, FEWEST_TOKENS_IN_A_RUN = 2048 };
 enum { TELLING_ROWS = 16, TELLING_ROWS_MIDWAY = 128, FLIPS_ALWAYS_ALLOWED = 2, CHOICES_FOR_EACH_FLIP = 10 };
@@ -58,7 +59,8 @@ bd_status bd_sample_add(bd_sample *sample, const bd_model *model, bd_sequences b
   bd_outputs rest = sample->form = *outputs;
   for (int64_t s = 0; s < batch.count; s++) {
     const bd_outputs own = take_rows(&rest, output_rows(model, batch, s));
-    if (!weights[s]) continue;
+    /* A row that is not finite ends the job with a message that names the cause. */
+    if (!weights[s] || !bd_all_within(own.of[0].data, bd_elements(&own.of[0]), INFINITY)) continue;
     add_sequence(sample, batch, s, &own);
     bd_buffer_append(&sample->weights, &weights[s], sizeof weights[s]);
     sample->waiting_weight += (double)weights[s];
