@@ -46,7 +46,7 @@ def test_what_only_rank_0_sees_is_reported_with_the_host(tmp_path, hosts, hidden
     (tmp_path / "out").mkdir()
     hosts.hide_from_second_host(tmp_path / hidden, f"touch {tmp_path}/{hidden}/.job")
     options = ["--model", write_model(tmp_path / "model"), "--input", tmp_path / "in", "--output", tmp_path / "out"]
-    code, errors = finish(hosts, 1, "embed", *options)
+    code, errors = finish(hosts, 1, "embed", "--pooling", "mean", *options)
     assert code == 1
     (line,) = (line for line in errors.splitlines() if line.startswith("bert_dist: "))
     assert line.startswith(f"bert_dist: rank 1 on {hosts.names[1]}: ")

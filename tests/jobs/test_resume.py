@@ -42,7 +42,8 @@ def corpus(tmp_path_factory):
 
 def assert_whole(output, want):
     assert_same_vectors(np.load(output), want)
-    assert json_lines(Path(f"{output}.ids.jsonl").read_text()) == [{"row": i, "id": i} for i in range(len(want))]
+    ids = json_lines(Path(f"{output}.ids.jsonl").read_text())
+    assert [(row["row"], row["id"]) for row in ids] == [(i, i) for i in range(len(want))]
 
 
 def kill_at_random(rng, arguments, rows_done):
