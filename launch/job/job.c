@@ -270,7 +270,7 @@ static bd_status conclude(bd_job *job) {
   const bd_group *world = &job->session->world;
   const bd_counts counts = world->rank ? (bd_counts){0} : bd_station_progress(job->station).counts;
   const bd_status verdict = bd_job_judge_sample(job, !world->rank && bd_station_progress(job->station).resumed.rows);
-  job->folder.limited |= verdict != BD_OK;
+  job->folder.fell_short = verdict != BD_OK;
   if (job->station) bd_station_release(job->station, verdict);
   bool work_left = false;
   bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);

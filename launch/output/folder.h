@@ -12,7 +12,8 @@ typedef struct {
   const bd_output *output;
   const bd_source *sources; /* of all shards */
   int count, shard, shards;
-  bool limited; /* by --limit, or by an 8-bit shortfall, and so never complete */
+  bool limited;    /* by --limit, and so never complete */
+  bool fell_short; /* of the accuracy that 8 bits have to keep, which is known only once the files have their names */
 
   bd_source *by_stem; /* under the names that their results get */
   bool *compared;     /* by source: it was read, and has its receipt's rows */

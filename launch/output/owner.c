@@ -193,6 +193,7 @@ bd_status bd_folder_end(const bd_folder_job *folder, bool succeeded) {
   bool complete;
   if (folder->replaces_another_job) BD_CHECK(visit_receipts(&s, count_receipt));
   if (!succeeded && s.foreign && !s.own) return hand_back(folder);
+  if (folder->fell_short && bd_folder_check_shard(folder) == BD_OK) BD_CHECK(bd_folder_note_shortfall(folder->output));
   BD_CHECK(settle_manifest(folder, &complete));
   if (complete) return BD_OK;
   if (s.foreign)

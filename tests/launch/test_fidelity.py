@@ -71,6 +71,17 @@ def test_rows_that_fall_short_late_stop_the_job_and_its_rerun(tmp_path, name):
         assert name == "out.npy" or not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
 
 
+def test_a_shard_that_fell_short_keeps_the_others_from_completing_the_folder(tmp_path):
+    if cosines_in_int8(SENTENCES + THANKS)[-1] > 0.994:
+        pytest.skip("this processor's int8 holds these rows")
+    write_rows(tmp_path / "in/a.jsonl", SENTENCES * 4 + THANKS * 600)
+    write_rows(tmp_path / "in/b.jsonl", SENTENCES)
+    job = ["embed", "--model", MINILM, "--input", tmp_path / "in", "--output", f"{tmp_path}/out/", "--quiet", *INT8]
+    assert "below 0.995" in refusal(*job, "--shard", "0/2", env={"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME})
+    assert "holds results that fell short" in refusal(*job, "--shard", "1/2")
+    assert not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
+
+
 def test_the_pipeline_is_empty_during_a_check(tmp_path):
     """Or the check fails: on GPUs, a stage that waits to send its batch would run into NCCL's deadline."""
     source = write_rows(tmp_path / "in.jsonl", mixed(300, longest=2))
