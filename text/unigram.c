@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MAY_BE_TOKEN = 1, MAY_GO_ON = 2, UNKNOWN_PENALTY = 10, LONGEST_CHARACTER = 4 };
+enum { MAY_BE_TOKEN = 1, MAY_GO_ON = 2, UNKNOWN_PENALTY = 10, SMALLEST_RING = 4096 };
 
 /* Extends `hash`, which starts as 0, by the next character. */
 static uint8_t *next_hint(const bd_unigram *unigram, uint64_t *hash, const char **at) {
@@ -15,7 +15,7 @@ bd_status bd_unigram_init(bd_unigram *unigram, bd_arena *arena, const bd_vocabul
   if ((size_t)unknown >= vocabulary->count)
     return bd_fail(BD_ERR_MODEL, "the vocabulary of %zu tokens lacks the unknown id %d", vocabulary->count, unknown);
   const bd_token *const end = vocabulary->tokens + vocabulary->count;
-  size_t bytes = 0, longest = LONGEST_CHARACTER;
+  size_t bytes = 0, longest = 0;
   double lowest = INFINITY;
   for (const bd_token *token = vocabulary->tokens; token < end; token++) {
     bytes += token->spelling.size;
@@ -23,7 +23,7 @@ bd_status bd_unigram_init(bd_unigram *unigram, bd_arena *arena, const bd_vocabul
     if (scores[token->id] < lowest) lowest = scores[token->id];
   }
   if (longest > UINT16_MAX) return bd_fail(BD_ERR_MODEL, "a Unigram token of %zu bytes is not supported", longest);
-  size_t ring = 1;
+  size_t ring = SMALLEST_RING;
   while (ring <= longest) ring *= 2;
   int bits = 8;
   while (UINT64_C(1) << bits < bytes) bits++;
@@ -40,20 +40,25 @@ bd_status bd_unigram_init(bd_unigram *unigram, bd_arena *arena, const bd_vocabul
   return BD_NEW(arena, unigram->whole, vocabulary->count);
 }
 
+typedef struct {
+  double score;
+  int32_t id; /* of the last token */
+} path;
+
 /* For each place, the best way to spell the word up to it. A word may be megabytes long, so only sizes are kept for
- * all places, and scores only as far ahead as a token reaches. */
+ * all places, and the rest in a ring that reaches further than any token. */
 typedef struct {
   uint16_t *sizes; /* of the last token; 0 until one is found */
-  double *scores;  /* by place & mask */
+  path *ring;      /* by place & mask */
   size_t mask;
 } paths;
 
-static void offer(paths p, size_t from, size_t size, double score) {
+static inline void offer(paths p, size_t from, size_t size, int32_t id, double score) {
   const size_t to = from + size;
-  score += p.scores[from & p.mask];
-  if (p.sizes[to] && !(score > p.scores[to & p.mask])) return;
+  score += p.ring[from & p.mask].score;
+  if (p.sizes[to] && !(score > p.ring[to & p.mask].score)) return;
   p.sizes[to] = size;
-  p.scores[to & p.mask] = score;
+  p.ring[to & p.mask] = (path){score, id};
 }
 
 /* Offers each token that starts `rest`, and the unknown one if none is its first character. */
@@ -67,15 +72,15 @@ static void extend_path(const bd_unigram *unigram, paths p, size_t from, bd_text
     if (!(hint & MAY_BE_TOKEN)) continue;
     const bd_lexicon_slot *slot = bd_lexicon_probe_start(&unigram->ids, rest.data, at - rest.data, head);
     if (!slot->key) continue;
-    offer(p, from, slot->size, unigram->scores[slot->value]);
+    offer(p, from, slot->size, slot->value, unigram->scores[slot->value]);
     known |= slot->size == first_size;
   }
-  if (!known) offer(p, from, first_size, unigram->unknown_score);
+  if (!known) offer(p, from, first_size, unigram->unknown, unigram->unknown_score);
 }
 
 static void find_paths(const bd_unigram *unigram, bd_text text, paths p) {
   memset(p.sizes, 0, (text.size + 1) * sizeof *p.sizes);
-  p.scores[0] = 0;
+  p.ring[0].score = 0;
   for (const char *at = text.data, *next = at, *end = at + text.size; at < end; at = next) {
     bd_utf8_next(&next);
     extend_path(unigram, p, at - text.data, (bd_text){at, end - at}, next - at);
@@ -92,33 +97,39 @@ static void turn_around(uint16_t *sizes, size_t end) {
   }
 }
 
-static int32_t id_of(const bd_unigram *unigram, bd_text text, size_t at, size_t size) {
-  const uint64_t head = bd_lexicon_head((bd_text){text.data + at, text.size - at});
-  const bd_lexicon_slot *slot = bd_lexicon_probe_start(&unigram->ids, text.data + at, size, head);
-  return slot->key ? slot->value : unigram->unknown;
+static int32_t look_up(const bd_unigram *unigram, bd_text text, size_t start, size_t end) {
+  const int32_t id = bd_lexicon_get(&unigram->ids, (bd_text){text.data + start, end - start});
+  return id < 0 ? unigram->unknown : id;
+}
+
+/* After turn_around. The ring still has the ids, unless the word has gone round it. */
+static inline int32_t token_at(const bd_unigram *unigram, bd_text text, paths p, size_t start) {
+  const size_t end = start + p.sizes[start];
+  return text.size <= p.mask ? p.ring[end].id : look_up(unigram, text, start, end);
 }
 
 void bd_unigram_encode(const bd_unigram *unigram, const bd_word *word, bd_buffer *work, bd_ids *ids, bd_trace *trace) {
   const size_t size = word->prefix.size + word->body.size;
-  double *scores = bd_buffer_reserve(work, unigram->ring * sizeof *scores + (size + 1) * sizeof(uint16_t) + size);
-  if (!scores) return;
-  uint16_t *sizes = (uint16_t *)(scores + unigram->ring);
-  const bd_text text = bd_word_spell(word, (char *)(sizes + size + 1));
+  const size_t places = bd_min(unigram->ring, size + 1);
+  path *ring = bd_buffer_reserve(work, places * sizeof *ring + (size + 1) * sizeof(uint16_t) + size);
+  if (!ring) return;
+  const paths p = {(uint16_t *)(ring + places), ring, unigram->ring - 1};
+  const bd_text text = bd_word_spell(word, (char *)(p.sizes + size + 1));
 
   const int32_t whole = bd_lexicon_get(&unigram->ids, text);
   if (whole >= 0 && atomic_load_explicit(&unigram->whole[whole], memory_order_relaxed)) {
     bd_ids_push(ids, trace, whole, bd_word_source(word, 0, size));
     return;
   }
-  find_paths(unigram, text, (paths){sizes, scores, unigram->ring - 1});
-  turn_around(sizes, size);
-  if (whole >= 0 && sizes[0] == size) atomic_store_explicit(&unigram->whole[whole], true, memory_order_relaxed);
+  find_paths(unigram, text, p);
+  turn_around(p.sizes, size);
+  if (whole >= 0 && p.sizes[0] == size) atomic_store_explicit(&unigram->whole[whole], true, memory_order_relaxed);
   for (size_t at = 0, end; at < size; at = end) {
-    int32_t id = id_of(unigram, text, at, sizes[at]);
-    end = at + sizes[at];
+    int32_t id = token_at(unigram, text, p, at);
+    end = at + p.sizes[at];
     if (id == unigram->unknown) { /* Neighbours fuse, and the reference then looks the result up. */
-      while (end < size && id_of(unigram, text, end, sizes[end]) == id) end += sizes[end];
-      id = id_of(unigram, text, at, end - at);
+      while (end < size && token_at(unigram, text, p, end) == id) end += p.sizes[end];
+      id = look_up(unigram, text, at, end);
     }
     bd_ids_push(ids, trace, id, bd_word_source(word, at, end));
   }
