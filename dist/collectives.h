@@ -27,7 +27,7 @@ typedef struct {
   bool overlaps;      /* Kernels are queued between its start and its finish. */
 } bd_transfer;
 
-static inline bool bd_is_sum(const bd_transfer *transfer) { return transfer->kind >= BD_SUM_PIECES; }
+static inline bool bd_is_sum(const bd_transfer *t) { return t->kind == BD_SUM_PIECES || t->kind == BD_SUM_ALL; }
 
 typedef struct bd_collectives bd_collectives;
 struct bd_collectives {

@@ -1,7 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 
 add_library(bd_kernels STATIC
-  layout.c names.c paths.c cpu/backend.c
+  layout.c paths.c cpu/backend.c
   reference/candidates.c reference/dimensions.c reference/gemm.c reference/pooling.c reference/reference.c
   reference/widened.c)
 target_link_libraries(bd_kernels PUBLIC bd_dist PRIVATE OpenMP::OpenMP_C)

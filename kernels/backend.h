@@ -16,7 +16,7 @@ typedef struct bd_gpu bd_gpu;
 /* Only `run` is required. The others see the largest shapes that the call will have, and no data. */
 typedef struct {
   /* Whether the kernel takes these slots, types and attributes. The fusion pass asks before each merge.
-   * Without this entry, the kernel takes everything that operations.h describes. */
+   * Without this entry, the kernel takes everything that operation_list.h describes. */
   bool (*accepts)(const bd_call *call);
   /* Sets the call's `state`, `workspace_bytes` and, for `pack`, `packed_bytes`. */
   bd_status (*prepare)(bd_backend *backend, bd_call *call);

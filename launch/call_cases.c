@@ -247,7 +247,7 @@ bd_status bd_run_call_case(const bd_call_case *c, int variant, bd_backend *backe
     bd_call moments = {.op = BD_OP_MOMENTS, .attributes = call.attributes, .in[BD_X] = call.in[BD_X]};
     moments.out[0] = (bd_tensor){.dtype = BD_F64, .dims = 2, .shape = {bd_statistic_count(&call), 2}};
     BD_TRY(run(&t, &moments));
-    call.in[BD_Y] = moments.out[0];
+    call.in[BD_WHOLE_MOMENTS] = moments.out[0];
   }
   BD_TRY(run(&t, &call));
   for (int o = 0; o < BD_OUTPUTS; o++) BD_TRY(fetch(&t, &call.out[o], &results[o]));

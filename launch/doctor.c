@@ -5,7 +5,6 @@
 #include "base/printable.h"
 #include "dist/watchdog.h"
 #include "dist/world.h"
-#include "kernels/names.h"
 #include "launch/call_cases.h"
 #include "launch/commands.h"
 #include "launch/doctor_paths.h"
@@ -265,18 +264,15 @@ done:
 
 /* Over all ranks. */
 static bd_status check_collectives(doctor *d) {
-  static const bd_op names[] = {[BD_EXCHANGE] = BD_OP_ALL_TO_ALL,
-                                [BD_GATHER_ALL] = BD_OP_ALL_GATHER,
-                                [BD_SUM_PIECES] = BD_OP_REDUCE_SCATTER,
-                                [BD_SUM_ALL] = BD_OP_ALL_REDUCE};
+  static const bd_op ops[] = {BD_OP_ALL_TO_ALL, BD_OP_ALL_GATHER, BD_OP_REDUCE_SCATTER, BD_OP_ALL_REDUCE};
   const bd_group *world = &d->session->world;
   const bd_mesh line = bd_mesh_of(world->size, world->rank, world->size, 1);
   const bd_status status = bd_links_open(&d->links, d->session->backend, world, &line, false);
   bd_collectives *all = d->links.collectives[BD_TENSOR_AXIS];
-  for (bd_transfer_kind kind = 0; status == BD_OK && all && kind < BD_COUNT(names); kind++)
+  for (const bd_op *op = ops; status == BD_OK && all && op < ops + BD_COUNT(ops); op++)
     for (bd_dtype dtype = BD_F32; dtype <= BD_BF16; dtype++)
       if (dtype == BD_F32 || checks_dtype(d, dtype))
-        report(d, bd_op_name(names[kind]), dtype, check_collective(d, all, kind, dtype), all->name);
+        report(d, bd_op_name(*op), dtype, check_collective(d, all, bd_operations[*op].transfer, dtype), all->name);
   bd_links_close(&d->links);
   return status;
 }

@@ -55,7 +55,7 @@ static void describe_gemm(const bd_epilogue_case *c, bd_call *call) {
   call->in[BD_X].shape[1] = DEPTH;
   call->in[BD_WEIGHT] = matrix(is_fp8 ? BD_F16 : c->input, c->attributes.gated ? 2 * COLUMNS : COLUMNS, DEPTH);
   if (!c->attributes.gated) call->in[BD_BIAS] = vector;
-  if (c->has_residual) call->in[BD_Y] = call->out[0];
+  if (c->has_residual) call->in[BD_RESIDUAL] = call->out[0];
   if (c->defers_norm) call->in[BD_MOMENTS] = moments_of(c->has_residual ? COLUMNS : DEPTH);
   if (!c->has_residual || !c->defers_norm) return;
   call->in[BD_GAMMA] = vector;
@@ -101,7 +101,7 @@ static bd_status fill(bd_arena *arena, bd_tensor *tensor, uint64_t seed, float s
 
 /* Means are near 0 and deviations near 1. With all in the first part, they suit any tiling. */
 static void make_up_moments(const bd_call *call) {
-  const float width = (float)bd_row_width(&call->in[bd_present(&call->in[BD_Y]) ? BD_Y : BD_X]);
+  const float width = (float)bd_row_width(&call->in[bd_present(&call->in[BD_RESIDUAL]) ? BD_RESIDUAL : BD_X]);
   float *moments = call->in[BD_MOMENTS].data;
   for (int64_t row = 0; row < ROWS; row++) {
     moments[2 * row] = width * bd_random_uniform(1, row) / 2;
@@ -110,8 +110,9 @@ static void make_up_moments(const bd_call *call) {
 }
 
 static bd_status fill_inputs(const bd_epilogue_case *c, bd_call *call, bd_arena *arena) {
-  static const float sizes[BD_SLOTS] = {[BD_X] = 2, [BD_Y] = 2, [BD_WEIGHT] = 0.2f, [BD_BIAS] = 1, [BD_GAMMA] = 2};
-  const bd_slot loud = c->has_residual ? BD_Y : BD_X;
+  static const float sizes[BD_SLOTS] = {
+      [BD_X] = 2, [BD_RESIDUAL] = 2, [BD_WEIGHT] = 0.2f, [BD_BIAS] = 1, [BD_GAMMA] = 2};
+  const bd_slot loud = c->has_residual ? BD_RESIDUAL : BD_X;
   for (bd_slot slot = 0; slot < BD_SLOTS; slot++)
     if (bd_present(&call->in[slot]))
       BD_CHECK(fill(arena, &call->in[slot], slot + 1, sizes[slot], slot == loud ? c->loudness : 0));

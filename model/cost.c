@@ -25,24 +25,21 @@ int bd_shape_lanes(const bd_model *model, bd_batch_shape shape, bd_sizes sizes[B
 
 static double bytes_moved(const bd_call *call) {
   size_t bytes = bd_bytes(&call->out[0]) + bd_bytes(&call->out[1]);
-  for (int t = 0; t < BD_TERMS; t++) {
-    const bd_tensor *term = &call->in[bd_term(t)], *rows = term + 1;
-    if (!bd_present(term)) continue;
-    bytes += bd_present(rows) ? bd_elements(&call->out[0]) * bd_dtype_size(term->dtype) : bd_bytes(term);
-  }
+  for (int t = 0; t < BD_TERMS; t++) bytes += bd_bytes_read(call, bd_terms[t]);
   return (double)bytes;
 }
 
 static double kernel_seconds(const walk *w, const bd_call *call) {
   const bd_kernel_rates *rates = &w->rates->kernels;
   const bd_attributes *a = &call->attributes;
-  if (call->op == BD_OP_RESHAPE || bd_is_empty(call)) return 0;
-  if (bd_present(&call->in[BD_WEIGHT])) {
+  const bd_operation *operation = &bd_operations[call->op];
+  if (operation->cost == BD_COSTS_NOTHING || bd_is_empty(call)) return 0;
+  if (operation->cost == BD_COSTS_GEMM && bd_present(&call->in[BD_WEIGHT])) {
     const bd_curve *curve = a->activation == BD_IDENTITY ? &rates->product : &rates->activated_product;
     return rates->launch +
            (double)bd_elements(&call->in[BD_WEIGHT]) * bd_curve_at(curve, (double)bd_row_count(&call->in[BD_X]));
   }
-  if (call->op != BD_OP_ATTENTION) return rates->launch + bd_curve_at(&rates->row_wise, bytes_moved(call));
+  if (operation->cost != BD_COSTS_ATTENTION) return rates->launch + bd_curve_at(&rates->row_wise, bytes_moved(call));
   const double keys = (double)(bd_min(a->reach_back, w->length / 2) + bd_min(a->reach_ahead, w->length / 2));
   return rates->launch + (double)bd_elements(&call->out[0]) * bd_curve_at(&rates->attention, keys);
 }
@@ -77,10 +74,8 @@ static transfer_time transfer_seconds(const walk *w, const bd_node *node, const 
   const int tp = w->mesh.size[BD_TENSOR_AXIS], far = count_far_peers(w, node);
   const bool sends = node->op == BD_OP_SEND;
   const int peers[BD_DISTANCES] = {(sends ? 1 : tp - 1) - far, far};
-  const bd_transfer_kind kind = node->op == BD_OP_ALL_REDUCE       ? BD_SUM_ALL
-                                : node->op == BD_OP_REDUCE_SCATTER ? BD_SUM_PIECES
-                                : sends                            ? BD_EXCHANGE
-                                                                   : BD_GATHER_ALL;
+  /* An exchange is timed as a send, one way. An all-to-all goes both ways, as an all-gather does. */
+  const bd_transfer_kind kind = node->op == BD_OP_ALL_TO_ALL ? BD_GATHER_ALL : bd_operations[node->op].transfer;
   const double piece = (double)bd_bytes(&call->in[BD_X]) / (sends || node->op == BD_OP_ALL_GATHER ? 1 : tp);
   transfer_time time = {0};
   for (bd_distance distance = 0; distance < BD_DISTANCES; distance++) {
@@ -109,7 +104,7 @@ static bool take_turn(const walk *w, int lane, timeline *t) {
     const bool is_here = node->stage == w->mesh.stage;
     if (!is_here && (node->op != BD_OP_SEND || source_stage(w, node) != w->mesh.stage)) continue;
     const bd_call call = bd_local_call(w->graph, node, &w->mesh, &w->sizes[lane]);
-    if (!bd_is_collective(node->op)) {
+    if (bd_operations[node->op].cost != BD_COSTS_TRANSFER) {
       const double seconds = kernel_seconds(w, &call) * w->crowding * w->interruption;
       t->now += seconds;
       t->compute += seconds;

@@ -91,7 +91,7 @@ bd_status bd_session_describe_backend(bd_session *session, const bd_hardware *ha
   described->device.is_host = hardware->is_host;
   described->backend.default_dtype = dtype;
   described->backend.dtypes = 1U << BD_F32 | 1U << BD_F16 | 1U << BD_BF16;
-  for (bd_op op = 0; op < BD_OP_RESHAPE; op++) described->backend.kernels[op].run = cannot_run;
+  for (bd_op op = 0; op < BD_OP_COUNT; op++) described->backend.kernels[op].run = cannot_run;
   described->backend.kernels[BD_OP_LINEAR].accepts = accepts_product;
   session->backend = &described->backend;
   session->threads = 1;

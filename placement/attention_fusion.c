@@ -256,9 +256,9 @@ static bool replace(bd_graph *graph, const candidate *c, const bd_backend *backe
 
 bd_status bd_fuse_attention(bd_graph *graph, const bd_backend *backend) {
   for (int i = 0; i < bd_node_count(graph) && graph->status == BD_OK && !backend->plain_only; i++)
-    for (bd_slot scores_slot = BD_X; scores_slot <= BD_Y; scores_slot += BD_Y - BD_X) {
+    for (int term = 0; term < 2; term++) {
       candidate c = {graph, &bd_nodes(graph)[i], .scale = 1};
-      if (match(&c, scores_slot) && replace(graph, &c, backend)) i = 0; /* The nodes have moved. */
+      if (match(&c, bd_terms[term]) && replace(graph, &c, backend)) i = 0; /* The nodes have moved. */
     }
   return graph->status;
 }

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/names.h"
 #include "placement/describe.h"
 
 /* Lengths fit an int, byte counts are far from overflow, and the planner's own values still fit below the tag. */

@@ -75,16 +75,8 @@ static void describe_transfer(bd_converter *converter) {
   find_place(converter, &rank, &size);
   const bd_op op = converter->node->op;
   const bd_tensor *x = &converter->call->in[BD_X];
-  const bd_transfer_kind kind = op == BD_OP_ALL_REDUCE       ? BD_SUM_ALL
-                                : op == BD_OP_REDUCE_SCATTER ? BD_SUM_PIECES
-                                : op == BD_OP_ALL_GATHER     ? BD_GATHER_ALL
-                                                             : BD_EXCHANGE;
-  converter->transfer = (bd_transfer){kind,
-                                      x->dtype,
-                                      x->data,
-                                      converter->call->out[0].data,
-                                      converter->ranges,
-                                      converter->ranges + size,
+  converter->transfer = (bd_transfer){bd_operations[op].transfer,   x->dtype,          x->data,
+                                      converter->call->out[0].data, converter->ranges, converter->ranges + size,
                                       converter->call->overlaps};
   if (op == BD_OP_SEND) return describe_send(converter);
   const cut out = outgoing(converter->graph, converter->node, converter->call),
@@ -139,7 +131,6 @@ bd_status bd_conversion_start(bd_converter *converter, bd_device *device, const 
   if (converter->call->workspace_bytes) {
     const cut out = outgoing(converter->graph, converter->node, converter->call),
               in = incoming(converter->graph, converter->node, converter->call);
-
     if (is_staged(&out)) converter->transfer.from = converter->call->workspace;
     if (is_staged(&out)) BD_CHECK(move_pieces(converter, device, &out, converter->call->workspace, true));
     if (is_staged(&in)) converter->transfer.to = (char *)converter->call->workspace + bd_bytes(out.whole);

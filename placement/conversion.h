@@ -4,9 +4,6 @@
 #include "placement/graph.h"
 #include "placement/links.h"
 
-static inline bool bd_is_conversion(bd_op op) { return op >= BD_OP_ALL_REDUCE; }
-static inline bool bd_is_collective(bd_op op) { return op >= BD_OP_ALL_REDUCE && op <= BD_OP_SEND; }
-
 /* Which of a rank's links a collective uses. */
 static inline int bd_link_of(const bd_node *node) { return node->op == BD_OP_SEND ? BD_STAGE_LINK : (int)node->axis; }
 

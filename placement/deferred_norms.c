@@ -45,22 +45,22 @@ static bd_status move_sum_into_product(const bd_rewriter *r, bd_node *norm, bd_n
   if (!product || product->op != BD_OP_LINEAR || product->fused || !bd_has_one_reader(r, product->out[0])) return BD_OK;
 
   bd_node merged = *product;
-  merged.in[BD_Y] = norm->in[product == x ? BD_Y : BD_X];
+  merged.in[BD_RESIDUAL] = norm->in[product == x ? BD_Y : BD_X];
   merged.in[BD_BIAS] = norm->in[BD_BIAS];
-  merged.fused = 1U << BD_OP_LINEAR | (norm->fused & (1U << BD_OP_ADD | 1U << BD_OP_BIAS));
+  merged.fused = bd_op_bit(BD_OP_LINEAR) | (norm->fused & (bd_op_bit(BD_OP_ADD) | bd_op_bit(BD_OP_BIAS)));
   BD_CHECK(add_moments(r->graph, product->out[0], &merged.out[1]));
   if (product->attributes.precision == BD_FP8) BD_CHECK(add_e4m3_copy(r->graph, &merged));
   if (!bd_accepted(r, &merged)) return BD_OK;
   *product = merged;
   norm->in[BD_X] = product->out[0];
   norm->in[BD_Y] = norm->in[BD_BIAS] = 0;
-  norm->fused = norm->fused & 1U << BD_OP_CAST ? 1U << BD_OP_LAYER_NORM | 1U << BD_OP_CAST : 0;
+  norm->fused = norm->fused & bd_op_bit(BD_OP_CAST) ? bd_op_bit(BD_OP_LAYER_NORM) | bd_op_bit(BD_OP_CAST) : 0;
   *out = product;
   return BD_OK;
 }
 
 /* Where a product reads a norm that it could apply itself. */
-static bd_slot normed_slot(const bd_node *product) { return product->in[BD_Y] ? BD_Y : BD_X; }
+static bd_slot normed_slot(const bd_node *product) { return product->in[BD_RESIDUAL] ? BD_RESIDUAL : BD_X; }
 
 static int reads_of_norm(const bd_node *reader, const bd_node *norm) {
   return bd_reads_of(reader, norm->out[0]) + bd_reads_of(reader, norm->out[1]);
@@ -71,7 +71,7 @@ static bd_node applying(const bd_rewriter *r, const bd_node *norm, const bd_node
   const bd_slot slot = normed_slot(&reader);
   reader.in[slot] = sum->out[is_e4m3(r, reader.in[slot]) ? 2 : 0];
   reader.in[BD_MOMENTS] = sum->out[1];
-  if (slot == BD_Y) reader.in[BD_GAMMA] = norm->in[BD_GAMMA];
+  if (slot == BD_RESIDUAL) reader.in[BD_GAMMA] = norm->in[BD_GAMMA];
   reader.attributes.epsilon = norm->attributes.epsilon;
   return reader;
 }
@@ -94,9 +94,9 @@ static bd_status defer(const bd_rewriter *r, bd_node *norm, bd_node *sum) {
   for (bd_node *reader = norm; reader < bd_nodes_end(r); reader++) {
     if (!reads_of_norm(reader, norm)) continue;
     *reader = applying(r, norm, sum, *reader);
-    BD_CHECK((reader->in[BD_Y] ? bd_fold_norm_of_residual : bd_fold_norm_of_x)(r->graph, r->mesh, norm, reader));
+    BD_CHECK((reader->in[BD_RESIDUAL] ? bd_fold_norm_of_residual : bd_fold_norm_of_x)(r->graph, r->mesh, norm, reader));
   }
-  sum->fused |= 1U << BD_OP_LAYER_NORM;
+  sum->fused |= bd_op_bit(BD_OP_LAYER_NORM);
   bd_remove_node(r, norm);
   return BD_OK;
 }

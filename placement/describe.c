@@ -3,7 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "kernels/names.h"
+const char *bd_activation_name(bd_activation activation) {
+  static const char *const names[] = {
+      [BD_IDENTITY] = "identity", [BD_GELU] = "gelu", [BD_GELU_TANH] = "gelu-tanh",
+      [BD_RELU] = "relu",         [BD_TANH] = "tanh", [BD_SILU] = "silu",
+  };
+  return names[activation];
+}
 
 static void describe_dims(bd_buffer *out, int dims, const bd_dim *shape) {
   static const char *const symbols[BD_SYMBOLS] = {"", "tokens", "sequences", "masks", "shards"};
@@ -51,10 +57,10 @@ void bd_describe_node(bd_buffer *out, const bd_node *node) {
                                   BD_OP_GATE,   BD_OP_ATTENTION,    BD_OP_LAYER_NORM, BD_OP_POOL, BD_OP_NORMALIZE,
                                   BD_OP_TOP_K,  BD_OP_TERM_WEIGHTS, BD_OP_CAST};
   if (!node->fused && node->op != BD_OP_ACTIVATION) bd_buffer_printf(out, "%s", bd_op_name(node->op));
-  const unsigned parts = node->fused | (node->op == BD_OP_ACTIVATION) << BD_OP_ACTIVATION;
+  const uint64_t parts = node->fused | (node->op == BD_OP_ACTIVATION ? bd_op_bit(BD_OP_ACTIVATION) : 0);
   const char *separator = "";
   for (const bd_op *op = fusable; op < fusable + BD_COUNT(fusable); op++) {
-    if (!(parts >> *op & 1)) continue;
+    if (!(parts & bd_op_bit(*op))) continue;
     bd_buffer_printf(out, "%s%s", separator,
                      *op == BD_OP_ACTIVATION ? bd_activation_name(node->attributes.activation) : bd_op_name(*op));
     separator = " + ";

@@ -3,6 +3,8 @@
 
 #include "placement/graph.h"
 
+const char *bd_activation_name(bd_activation activation);
+
 /* "fp32 [tokens, 384]" */
 void bd_describe_type(bd_buffer *out, const bd_value_info *value);
 

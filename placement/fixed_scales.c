@@ -14,7 +14,7 @@ static bool is_pre_norm(const bd_rewriter *r) {
 static bool move_cast_into_attention(const bd_rewriter *r, bd_node *cast, bd_node *attention) {
   bd_node merged = *attention;
   merged.out[0] = cast->out[0];
-  merged.fused |= 1U << BD_OP_ATTENTION | 1U << BD_OP_CAST;
+  merged.fused |= bd_op_bit(BD_OP_ATTENTION) | bd_op_bit(BD_OP_CAST);
   if (!bd_has_one_reader(r, attention->out[0]) || !bd_accepted(r, &merged)) return false;
   *attention = merged;
   bd_remove_node(r, cast);

@@ -5,15 +5,15 @@
 typedef bool merge_function(bd_node *merged, const bd_node *first, const bd_node *second, bd_slot slot);
 
 static bool is_plain_term(const bd_node *node, bd_slot slot) {
-  return slot < bd_term(BD_TERMS) && slot % 2 == 0 && !node->in[slot + 1];
+  return bd_term_in(slot) >= 0 && !node->in[bd_term_rows[bd_term_in(slot)]];
 }
 
 static bool absorb_add(bd_node *merged, const bd_node *add, const bd_node *sum, bd_slot slot) {
   *merged = *sum;
   merged->in[slot] = add->in[BD_X];
   for (int t = 0; t < BD_TERMS; t++) {
-    if (merged->in[bd_term(t)]) continue;
-    merged->in[bd_term(t)] = add->in[BD_Y];
+    if (merged->in[bd_terms[t]]) continue;
+    merged->in[bd_terms[t]] = add->in[BD_Y];
     return is_plain_term(sum, slot) && !add->fused;
   }
   return false;
@@ -30,7 +30,7 @@ static bool absorb_gather(bd_node *merged, const bd_node *gather, const bd_node 
   if (!is_plain_term(sum, slot)) return false;
   *merged = *sum;
   merged->in[slot] = gather->in[BD_X];
-  merged->in[slot + 1] = gather->in[BD_X_ROWS];
+  merged->in[bd_term_rows[bd_term_in(slot)]] = gather->in[BD_X_ROWS];
   return true;
 }
 
@@ -64,15 +64,15 @@ static bool end_with_activation(bd_node *merged, const bd_node *linear, const bd
 static bool end_with_gate(bd_node *merged, const bd_node *linear, const bd_node *gate, bd_slot slot) {
   if (!end_with_activation(merged, linear, gate, slot)) return false;
   merged->attributes.gated = true;
-  return !linear->in[BD_Y] && !linear->attributes.gated;
+  return !linear->in[BD_RESIDUAL] && !linear->attributes.gated;
 }
 
 static bool end_with_residual(bd_node *merged, const bd_node *linear, const bd_node *sum, bd_slot slot) {
   *merged = *linear;
-  merged->in[BD_Y] = sum->in[slot == BD_X ? BD_Y : BD_X];
+  merged->in[BD_RESIDUAL] = sum->in[slot == BD_X ? BD_Y : BD_X];
   merged->in[BD_BIAS] = sum->in[BD_BIAS];
   merged->out[0] = sum->out[0];
-  return slot < BD_Z && !sum->in[BD_Z] && !sum->in[BD_X_ROWS] && !sum->in[BD_Y_ROWS] && !linear->fused;
+  return is_plain_term(sum, slot) && !sum->in[BD_Z] && !sum->in[BD_X_ROWS] && !sum->in[BD_Y_ROWS] && !linear->fused;
 }
 
 static bool end_with_normalize(bd_node *merged, const bd_node *pool, const bd_node *normalize, bd_slot slot) {
@@ -97,7 +97,7 @@ static bool keep_sum(bd_node *merged, const bd_node *sum, const bd_node *norm, b
   merged->in[BD_BETA] = norm->in[BD_BETA];
   merged->out[0] = norm->out[0];
   merged->out[1] = sum->out[0];
-  const unsigned only_a_cast = 1U << BD_OP_LAYER_NORM | 1U << BD_OP_CAST;
+  const uint64_t only_a_cast = bd_op_bit(BD_OP_LAYER_NORM) | bd_op_bit(BD_OP_CAST);
   return slot == BD_X && !(norm->fused & ~only_a_cast) && !norm->out[1] && !sum->out[1];
 }
 
@@ -167,7 +167,7 @@ static bool try_merge(const fuser *f, const pattern *p, bd_node *second, bd_slot
   if (!p->keeps_result && f->readers[between] > 1) return false;
   if (!p->merge(&merged, first, second, slot)) return false;
   if (p->keeps_result && !are_ready(f, &merged, first)) return false;
-  merged.fused = first->fused | second->fused | 1U << first->op | 1U << second->op;
+  merged.fused = first->fused | second->fused | bd_op_bit(first->op) | bd_op_bit(second->op);
   if (!accepted(f, &merged)) return false;
   first->op = second->op = MERGED_AWAY;
   bd_node *place = p->keeps_result ? first : second;

@@ -58,14 +58,12 @@ bd_tensor bd_local_tensor(const bd_value_info *value, const bd_mesh *mesh, const
 bd_tensor bd_local_operand(const bd_value_info *value, bd_op op, bd_slot slot, const bd_mesh *mesh,
                            const bd_sizes *sizes) {
   const bd_tensor tensor = bd_local_tensor(value, mesh, sizes);
-  const bool is_mask = op == BD_OP_ATTENTION && slot == BD_Y;
-  if (op > BD_OP_NORMALIZE || slot >= BD_WEIGHT || is_mask || !tensor.dims) return tensor;
-  if (slot % 2) return (bd_tensor){.dtype = tensor.dtype, 1, {bd_elements(&tensor)}};
-  if (tensor.dims == 2) return tensor;
+  if (!tensor.dims) return tensor;
+  for (int t = 0; t < BD_TERMS; t++)
+    if (slot == bd_term_rows[t]) return (bd_tensor){.dtype = tensor.dtype, 1, {bd_elements(&tensor)}};
+  if (tensor.dims == 2 || !(bd_operations[op].view & 1U << slot)) return tensor;
   const int last = tensor.dims - 1;
-  bd_tensor rows = {.dtype = tensor.dtype, 2, {1, tensor.shape[last]}, {0, tensor.origin[last]}};
-  for (int d = 0; d < last; d++) rows.shape[0] *= tensor.shape[d];
-  return rows;
+  return (bd_tensor){.dtype = tensor.dtype, 2, {bd_row_count(&tensor), tensor.shape[last]}, {0, tensor.origin[last]}};
 }
 
 bd_call bd_local_call(const bd_graph *graph, const bd_node *node, const bd_mesh *mesh, const bd_sizes *sizes) {

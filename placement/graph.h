@@ -5,8 +5,8 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "bert_dist/ops.h"
-#include "kernels/operations.h"
 #include "placement/mesh.h"
+#include "placement/operation.h"
 
 /* Sizes that each run binds. They count what one replica holds, so the data axis cuts only fixed dimensions.
  * A dimension's length is its symbol's value plus its size. */
@@ -63,7 +63,7 @@ typedef struct {
   bd_op op;
   int stage;
   bd_axis axis;   /* of a conversion */
-  unsigned fused; /* a bit for each operation that was merged into it */
+  uint64_t fused; /* the bd_op_bit of each operation that was merged into it */
   bd_attributes attributes;
   bd_value in[BD_SLOTS], out[BD_OUTPUTS];
 } bd_node;

@@ -1,14 +1,9 @@
 /* Operations on batches of packed tokens. */
 #include <string.h>
 
-#include "kernels/names.h"
 #include "placement/builder.h"
 
 static bd_dim dim_of(bd_scope s, bd_value value, int d) { return bd_shape_of(s, value).dim[d]; }
-
-static bd_value emit(bd_scope s, bd_node node, bd_dtype dtype, bd_dim rows, bd_dim columns) {
-  return bd_emit(s, node, dtype, BD_DIMS(rows, columns));
-}
 
 bd_value bd_rotary(bd_scope s, bd_value qkv, bd_value positions, bd_value table, bd_value query_norm, bd_value key_norm,
                    float epsilon) {
@@ -18,8 +13,8 @@ bd_value bd_rotary(bd_scope s, bd_value qkv, bd_value positions, bd_value table,
   const bd_node node = {BD_OP_ROTARY,
                         .attributes = {.epsilon = epsilon, .head_size = all.unit, .group = all.blocks - 2},
                         .in = {[BD_X] = bd_cast(s, qkv, s.operand),
-                               [BD_X_ROWS] = positions,
-                               [BD_Y] = table,
+                               [BD_POSITIONS] = positions,
+                               [BD_ANGLES] = table,
                                [BD_GAMMA] = query_norm,
                                [BD_BETA] = key_norm}};
   return bd_emit_like_x(s, node, s.operand);
@@ -43,7 +38,7 @@ bd_value bd_attention(bd_scope s, bd_value qkv, bd_value offsets, bd_value bias,
                                        .score_scale = form.score_scale,
                                        .longest = form.longest},
                         .in = {[BD_X] = bd_cast(s, qkv, s.operand), [BD_BIAS] = bias, [BD_OFFSETS] = offsets}};
-  return emit(s, node, s.operand, dim_of(s, qkv, 0), queries);
+  return bd_emit(s, node, s.operand, BD_DIMS(dim_of(s, qkv, 0), queries));
 }
 
 bd_value bd_pool(bd_scope s, bd_value x, bd_value offsets, const bd_pooling *modes, int mode_count,
@@ -51,7 +46,7 @@ bd_value bd_pool(bd_scope s, bd_value x, bd_value offsets, const bd_pooling *mod
   bd_node node = {BD_OP_POOL, .attributes = {.pooling_count = mode_count, .skipped_tokens = skipped_tokens},
                   .in = {[BD_X] = x, [BD_OFFSETS] = offsets}};
   memcpy(node.attributes.pooling, modes, mode_count * sizeof *modes);
-  return emit(s, node, BD_F32, bd_per(BD_SEQUENCES, 0), bd_fixed(mode_count * dim_of(s, x, 1).size));
+  return bd_emit(s, node, BD_F32, BD_DIMS(bd_per(BD_SEQUENCES, 0), bd_fixed(mode_count * dim_of(s, x, 1).size)));
 }
 
 bd_value bd_normalize(bd_scope s, bd_value x) {
@@ -73,5 +68,5 @@ bd_ranking bd_softmax_top_k(bd_scope s, bd_value logits, int k) {
 
 bd_value bd_term_weights(bd_scope s, bd_value logits, bd_value offsets) {
   const bd_node node = {BD_OP_TERM_WEIGHTS, .in = {[BD_X] = logits, [BD_OFFSETS] = offsets}};
-  return emit(s, node, BD_F32, bd_per(BD_SEQUENCES, 0), dim_of(s, logits, 1));
+  return bd_emit(s, node, BD_F32, BD_DIMS(bd_per(BD_SEQUENCES, 0), dim_of(s, logits, 1)));
 }

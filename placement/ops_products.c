@@ -93,7 +93,7 @@ bd_value bd_self_attention(bd_scope s, bd_value qkv, bd_value mask, int heads, f
                                                   .reach_ahead = length,
                                                   .score_scale = scale,
                                                   .longest = length}};
-  if (mask && bd_check_mask(s, "attention", qkv, mask, heads)) node.in[BD_Y] = attention_mask(s, mask);
+  if (mask && bd_check_mask(s, "attention", qkv, mask, heads)) node.in[BD_SCORE_MASK] = attention_mask(s, mask);
   shape.dim[2] = interleaved ? bd_units(heads, 3 * size) : bd_blocks(3, bd_units(heads, size));
   node.in[BD_X] = bd_view(s, bd_cast(s, qkv, s.operand), shape);
   shape.dim[2] = bd_units(heads, size);

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/names.h"
 #include "placement/passes.h"
 #include "placement/rules.h"
 
@@ -14,8 +13,6 @@ typedef struct {
 } planner;
 
 static bd_value_info *info(const planner *p, bd_value value) { return bd_info(p->graph, value); }
-
-static bool is_row_wise(bd_op op) { return op <= BD_OP_LAYER_NORM; }
 
 static bool same_form(const bd_value_info *a, const bd_value_info *b) {
   for (int d = 0; d < a->dims; d++) {
@@ -148,11 +145,12 @@ static bd_status no_rule(const planner *p, const bd_node *node, bd_axis axis) {
 }
 
 static bd_status choose_signature(const planner *p, const bd_node *node, bd_axis axis, bd_signature *best) {
-  *best = (bd_signature){.out = BD_B};
+  *best = (bd_signature){0};
   if (p->mesh->size[axis] == 1) return BD_OK;
   bd_signature all[BD_MOST_SIGNATURES];
   double lowest = INFINITY;
-  for (int i = 0, count = bd_signatures(p->graph, node, p->mesh, axis, all); i < count; i++) {
+  const int count = bd_signatures(p->graph, node, &bd_operations[node->op], p->mesh, axis, all);
+  for (int i = 0; i < count; i++) {
     double cost = 0;
     for (bd_slot slot = 0; slot < BD_SLOTS; slot++)
       if (node->in[slot]) cost += cost_of(p, info(p, node->in[slot]), slot, axis, all[i].in[slot]);
@@ -186,10 +184,11 @@ static void exchange_statistics(planner *p, bd_node *norm) {
   const bd_value own = bd_add_value(p->graph, moments);
   bd_add_node(p->graph, (bd_node){BD_OP_MOMENTS, norm->stage, .attributes = norm->attributes,
                                   .in[BD_X] = norm->in[BD_X], .out = {own}});
-  norm->in[BD_Y] = convert(p, own, norm->stage, summed);
+  norm->in[BD_WHOLE_MOMENTS] = convert(p, own, norm->stage, summed);
 }
 
 static bd_status place_node(planner *p, bd_node node) {
+  const bd_operation *operation = &bd_operations[node.op];
   bd_signature chosen[BD_AXES];
   for (bd_axis axis = 0; axis < BD_AXES; axis++) BD_CHECK(choose_signature(p, &node, axis, &chosen[axis]));
   const bd_dtype operand = info(p, node.in[node.attributes.precision == BD_FP8 ? BD_WEIGHT : BD_X])->dtype;
@@ -202,15 +201,14 @@ static bd_status place_node(planner *p, bd_node node) {
     }
     const bd_dtype dtype = info(p, node.in[slot])->dtype;
     node.in[slot] = convert(p, cut_at_load(p, node.in[slot], to), node.stage, to);
-    if (!is_row_wise(node.op) || slot >= BD_WEIGHT) node.in[slot] = retype(p, node.in[slot], dtype);
+    if (operation->kind != BD_ROW_WISE || bd_term_in(slot) < 0) node.in[slot] = retype(p, node.in[slot], dtype);
   }
   if (node.op == BD_OP_LAYER_NORM || node.op == BD_OP_STANDARDIZE) exchange_statistics(p, &node);
   for (int i = 0; i < BD_OUTPUTS && node.out[i]; i++) {
     bd_value_info *out = info(p, node.out[i]);
-    for (bd_axis axis = 0; axis < BD_AXES; axis++) out->placement[axis] = chosen[axis].out;
+    for (bd_axis axis = 0; axis < BD_AXES; axis++) out->placement[axis] = chosen[axis].out[i];
     out->stage = node.stage;
-    if ((node.op == BD_OP_LINEAR || node.op == BD_OP_GATHER) && bd_dtype_size(operand) == 2)
-      out->summand_dtype = operand;
+    if (operation->narrow_summands && bd_dtype_size(operand) == 2) out->summand_dtype = operand;
   }
   bd_add_node(p->graph, node);
   return p->graph->status;

@@ -1,7 +1,6 @@
 /* From a graph to its calls and its memory plan. */
 #include "placement/program.h"
 
-#include "kernels/names.h"
 #include "placement/describe.h"
 #include "placement/memory.h"
 #include "placement/passes.h"
@@ -26,7 +25,7 @@ static bd_status prepare_step(bd_program *program, bd_step *step) {
   bd_call *call = &step->call;
   *call = bd_local_call(program->graph, node, &program->mesh, &program->bounds);
   if (bd_is_conversion(node->op)) call->workspace_bytes = bd_conversion_workspace(program->graph, node, call);
-  if (node->op >= BD_OP_RESHAPE || bd_is_empty(call)) return BD_OK;
+  if (!bd_has_kernel(node->op) || bd_is_empty(call)) return BD_OK;
   if (node->op == BD_OP_LINEAR && program->backend->packs_from)
     call->in[BD_WEIGHT].dtype = program->backend->packs_from(call);
   if (!bd_backend_takes(program->backend, call)) return refuse(program, node);

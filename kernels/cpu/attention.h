@@ -84,7 +84,7 @@ static void adjust_scores(const bd_call *call, const head_task *task, vec *score
   const int64_t distance = keys.begin - query, first = -a->reach_back - distance;
   const int64_t bias_at = task->head * (2 * a->longest - 1) + a->longest - 1 + distance;
   const float *bias = call->in[BD_BIAS].data, scale = a->score_scale;
-  const float *mask = mask_row(&call->in[BD_Y], task->sequence, task->head, query);
+  const float *mask = mask_row(&call->in[BD_SCORE_MASK], task->sequence, task->head, query);
   if (bias) add_term(scores, scale, bias + bias_at, keys.count);
   if (mask) add_term(scores, bias ? 1 : scale, mask + keys.begin, keys.count);
   for (int64_t i = 0; !bias && !mask && i * LANES < keys.count; i++) scores[i] *= scale;
@@ -117,7 +117,7 @@ static float exponentiate_shifted(const vec *scores, void *weights, int64_t coun
 INLINE void weigh(const bd_call *call, const head_buffers *b, const head_task *task, bd_range queries, bd_range keys,
                   float totals[TILE_ROWS], bd_dtype dtype) {
   const bd_attributes *a = &call->attributes;
-  const bool plain = !bd_present(&call->in[BD_BIAS]) && !bd_present(&call->in[BD_Y]) && a->score_scale > 0 &&
+  const bool plain = !bd_present(&call->in[BD_BIAS]) && !bd_present(&call->in[BD_SCORE_MASK]) && a->score_scale > 0 &&
                      bd_min(a->reach_back, a->reach_ahead) >= b->length;
   const float to_log2 = (plain ? a->score_scale : 1) * (float)M_LOG2E;
   vec *scores = (vec *)b->scores;
@@ -179,7 +179,7 @@ INLINE void attend_tile(const bd_call *call, const head_buffers *b, const head_t
   t.sums = (float *)sums;
   t.sums_stride = PANEL_COLUMNS;
   /* A mask with a row for each query is too large for the cache, so the next tile's are fetched meanwhile. */
-  const bd_tensor *mask = &call->in[BD_Y];
+  const bd_tensor *mask = &call->in[BD_SCORE_MASK];
   if (bd_present(mask) && mask->shape[2] > 1) {
     t.upcoming = (const char *)mask_row(mask, task->sequence, head, queries.begin + queries.count);
     t.upcoming_step = bd_min(TILE_ROWS * b->length * sizeof(float) / t.words, LINE_BYTES);

@@ -29,11 +29,11 @@ INLINE void turn_head(const bd_call *call, int64_t at, const float *angles, cons
 static bd_status run_rotary(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const bd_tensor *x = &call->in[BD_X];
-  const int32_t *positions = call->in[BD_X_ROWS].data;
+  const int32_t *positions = call->in[BD_POSITIONS].data;
   const int64_t width = x->shape[1], keys = width / (call->attributes.group + 2), size = bd_dtype_size(x->dtype);
 #pragma omp parallel for schedule(static)
   for (int64_t token = 0; token < x->shape[0]; token++) {
-    const float *angles = (const float *)call->in[BD_Y].data + positions[token] * call->in[BD_Y].shape[1];
+    const float *angles = (const float *)call->in[BD_ANGLES].data + positions[token] * call->in[BD_ANGLES].shape[1];
     for (int64_t head = 0; head < width - keys; head += call->attributes.head_size)
       turn_head(call, token * width + head, angles, call->in[head < width - 2 * keys ? BD_GAMMA : BD_BETA].data,
                 x->dtype);

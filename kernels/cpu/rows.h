@@ -12,7 +12,7 @@ typedef struct {
 
 /* A term that is absent, or whose row another rank holds, has no data. */
 INLINE source term_at(const bd_call *call, int t, int64_t row, int64_t column, int64_t width) {
-  const bd_tensor *term = &call->in[bd_term(t)], *wanted = term + 1;
+  const bd_tensor *term = &call->in[bd_terms[t]], *wanted = &call->in[bd_term_rows[t]];
   if (bd_present(wanted)) row = ((const int32_t *)wanted->data)[row] - term->origin[0];
   const bool held = bd_present(term) && (!bd_present(wanted) || (row >= 0 && row < bd_row_count(term)));
   return held ? dense_source(term, row * width + column) : (source){0};

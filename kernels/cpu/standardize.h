@@ -118,7 +118,7 @@ static void add_to_totals(const norm_job *job, bd_moments *totals, bd_range mine
 
 /* The statistics of a block's slabs, from its sums and those of the `team` that shares them. */
 static const bd_moments *find_totals(const norm_job *job, const norm_block *block, int team) {
-  const bd_tensor *given = &job->call->in[BD_Y];
+  const bd_tensor *given = &job->call->in[BD_WHOLE_MOMENTS];
   const norm_buffers *b = &block->buffers;
   if (bd_present(given)) return (const bd_moments *)given->data + block->slabs.begin * job->slab_statistics;
   if (team == 1 && job->spread == 1) return b->columns;
@@ -186,7 +186,7 @@ static void standardize_range(const norm_job *job, bd_range values, int64_t step
   const bd_call *call = job->call;
   const sink out = sink_for(call->out, job->written.shape[0]);
   const int64_t end = values.begin + values.count;
-  const bool given = bd_present(&call->in[BD_Y]);
+  const bool given = bd_present(&call->in[BD_WHOLE_MOMENTS]);
   bool summed = false;
   int64_t at = values.begin;
   do {

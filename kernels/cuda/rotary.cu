@@ -103,8 +103,8 @@ bd_status bd_cuda_rotary(bd_cuda *cuda, const bd_call *call) {
   PieceSize size(args.half_size);
   args.x = size.admit(x);
   args.out = size.admit(call->out[0]);
-  args.positions = static_cast<int32_t *>(call->in[BD_X_ROWS].data);
-  args.turns = size.admit<float>(call->in[BD_Y]);
+  args.positions = static_cast<int32_t *>(call->in[BD_POSITIONS].data);
+  args.turns = size.admit<float>(call->in[BD_ANGLES]);
   args.query_gamma = size.admit<float>(call->in[BD_GAMMA]);
   args.key_gamma = size.admit<float>(call->in[BD_BETA]);
   args.team_bits = size.team_bits(1, 32);

@@ -277,7 +277,7 @@ bd_status queue(bd_cuda *cuda, const bd_call *call, int64_t term_stride, bd_cuda
 
   PieceSize size(args.width);
   for (int t = 0; t < BD_TERMS; ++t) {
-    const bd_tensor &term = call->in[bd_term(t)], &rows = call->in[bd_term(t) + 1];
+    const bd_tensor &term = call->in[bd_terms[t]], &rows = call->in[bd_term_rows[t]];
     args.terms[t] = {size.admit(term), nullptr, 0, args.rows, term.dtype};
     if (bd_present(&rows))
       args.terms[t] = {size.admit(term), static_cast<int32_t *>(rows.data), term.origin[0], term.shape[0], term.dtype};

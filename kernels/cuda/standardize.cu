@@ -208,7 +208,7 @@ bd_status queue_sums(bd_cuda *cuda, const bd_call *call, bd_moments *partial, To
 // The call as a row-wise one, if it is a layer norm over short rows.
 bool as_layer_norm(const bd_call *call, bd_call &norm) {
   const bd_tensor *in = call->in;
-  if (call->op != BD_OP_STANDARDIZE || bd_present(&in[BD_Y])) return false;
+  if (call->op != BD_OP_STANDARDIZE || bd_present(&in[BD_WHOLE_MOMENTS])) return false;
   const bd_layout layout = bd_broadcast_layout(call->out, &in[BD_GAMMA], &in[BD_BETA], call->attributes.reduced);
   const int64_t width = layout.shape[0];
   const auto spans_row = [&](bd_slot slot, int followed) {
@@ -235,8 +235,8 @@ bd_status bd_cuda_prepare_standardize(bd_backend * /*backend*/, bd_call *call) {
 
 bd_status bd_cuda_standardize(bd_cuda *cuda, const bd_call *call) {
   if (bd_call norm; as_layer_norm(call, norm)) return bd_cuda_rowwise(cuda, &norm);
-  const bool given = bd_present(&call->in[BD_Y]);
-  Totalling args = {static_cast<bd_moments *>(call->in[BD_Y].data),
+  const bool given = bd_present(&call->in[BD_WHOLE_MOMENTS]);
+  Totalling args = {static_cast<bd_moments *>(call->in[BD_WHOLE_MOMENTS].data),
                     given,
                     bd_statistic_count(call),
                     1,

@@ -133,9 +133,9 @@ bd_status bd_reference_prepare_standardize(bd_backend *backend, bd_call *call) {
 bd_status bd_reference_standardize(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const bd_tensor *x = &call->in[BD_X];
-  const bool given = bd_present(&call->in[BD_Y]);
+  const bool given = bd_present(&call->in[BD_WHOLE_MOMENTS]);
   if (!given) sum_moments(call, call->workspace);
-  const bd_moments *moments = given ? call->in[BD_Y].data : call->workspace;
+  const bd_moments *moments = given ? call->in[BD_WHOLE_MOMENTS].data : call->workspace;
   const double population = bd_population(call);
   for (int64_t i = 0, count = bd_elements(x), at[BD_MAX_DIMS] = {0}; i < count; i++) {
     coordinates_of(x, i, at);

@@ -75,7 +75,7 @@ static void add_residual(const gemm *g, int64_t row, float *y) {
   const statistics norm = deferred_norm(call, row, g->columns);
   double sum = 0, squares = 0;
   for (int64_t i = 0; i < g->columns; i++) {
-    const double residual = (bd_element(&call->in[BD_Y], row * g->columns + i) - norm.mean) / norm.deviation;
+    const double residual = (bd_element(&call->in[BD_RESIDUAL], row * g->columns + i) - norm.mean) / norm.deviation;
     y[i] += residual * bd_broadcast_element(&call->in[BD_GAMMA], &i, 1, 1) +
             bd_broadcast_element(&call->in[BD_BIAS], &i, 1, 0);
     sum += y[i];
@@ -106,7 +106,7 @@ static void multiply_block(const gemm *g, bd_range rows) {
   }
   for (int64_t r = 0; r < rows.count; r++) {
     float *y = g->sums + r * g->columns;
-    (bd_present(&call->in[BD_Y]) ? add_residual : scale_and_activate)(g, rows.begin + r, y);
+    (bd_present(&call->in[BD_RESIDUAL]) ? add_residual : scale_and_activate)(g, rows.begin + r, y);
     bd_write_row(&call->out[0], rows.begin + r, y);
     bd_write_row(&call->out[2], rows.begin + r, y);
   }

@@ -22,7 +22,7 @@ double bd_activated(bd_activation activation, double x) {
 static double before_norm(const bd_call *call, int64_t row, int64_t column) {
   double sum = bd_broadcast_element(&call->in[BD_BIAS], &column, 1, 0);
   for (int t = 0; t < BD_TERMS; t++) {
-    const bd_tensor *term = &call->in[bd_term(t)], *wanted = term + 1;
+    const bd_tensor *term = &call->in[bd_terms[t]], *wanted = &call->in[bd_term_rows[t]];
     const int64_t own = bd_present(wanted) ? ((const int32_t *)wanted->data)[row] - term->origin[0] : row;
     if (bd_present(term) && own >= 0 && own < bd_row_count(term))
       sum += bd_element(term, own * bd_row_width(term) + column);
@@ -80,12 +80,12 @@ BD_VECTORISED static double dot(const float *a, const float *b, int64_t count) {
 static bd_status rotary(bd_backend *backend, const bd_call *call) {
   (void)backend;
   const bd_tensor *qkv = &call->in[BD_X];
-  const int32_t *positions = call->in[BD_X_ROWS].data;
+  const int32_t *positions = call->in[BD_POSITIONS].data;
   const int64_t width = qkv->shape[1], keys = width / (call->attributes.group + 2);
   const int64_t size = call->attributes.head_size, half = size / 2;
   memcpy(call->out[0].data, qkv->data, bd_bytes(qkv));
   for (int64_t token = 0; token < qkv->shape[0]; token++) {
-    const float *cosines = (const float *)call->in[BD_Y].data + positions[token] * size, *sines = cosines + half;
+    const float *cosines = (const float *)call->in[BD_ANGLES].data + positions[token] * size, *sines = cosines + half;
     for (int64_t head = 0; head < width - keys; head += size) {
       float *x = (float *)call->out[0].data + token * width + head;
       const float *gamma = call->in[head < width - 2 * keys ? BD_GAMMA : BD_BETA].data;
@@ -120,7 +120,7 @@ static void attend(const bd_call *call, int64_t s, bd_range tokens, int64_t quer
   for (int64_t key = first; key < end; key++) {
     weights[key] = dot(queries + query * stride, keys + key * stride, size) * a->score_scale;
     if (bias) weights[key] += bias[head * (2 * a->longest - 1) + key - query + a->longest - 1];
-    weights[key] += bd_broadcast_element(&call->in[BD_Y], (const int64_t[]){s, head, query, key}, 4, 0);
+    weights[key] += bd_broadcast_element(&call->in[BD_SCORE_MASK], (const int64_t[]){s, head, query, key}, 4, 0);
     largest = fmax(largest, weights[key]);
   }
   for (int64_t key = first; key < end; key++) total += weights[key] = exp(weights[key] - largest);
@@ -212,10 +212,12 @@ static bd_widening_backend reference = {
     }};
 
 static void complete_table(void) {
-  for (bd_op op = BD_OP_GATHER; op <= BD_OP_LAYER_NORM; op++)
-    reference.backend.kernels[op] = (bd_kernel){.prepare = prepare_rowwise, .run = rowwise};
-  for (bd_op op = BD_OP_GATE; op <= BD_OP_TERM_WEIGHTS; op++) bd_widen_kernel(&reference, op, 1U << BD_F32);
-  bd_widen_kernel(&reference, BD_OP_MATMUL, 1U << BD_F32);
+  static const bd_op row_wise[] = {BD_OP_GATHER, BD_OP_ADD, BD_OP_BIAS, BD_OP_ACTIVATION, BD_OP_CAST, BD_OP_LAYER_NORM};
+  static const bd_op fp32_only[] = {BD_OP_GATE,  BD_OP_ROTARY,      BD_OP_ATTENTION,    BD_OP_POOL,  BD_OP_NORMALIZE,
+                                    BD_OP_TOP_K, BD_OP_MERGE_TOP_K, BD_OP_TERM_WEIGHTS, BD_OP_MATMUL};
+  for (size_t i = 0; i < BD_COUNT(row_wise); i++)
+    reference.backend.kernels[row_wise[i]] = (bd_kernel){.prepare = prepare_rowwise, .run = rowwise};
+  for (size_t i = 0; i < BD_COUNT(fp32_only); i++) bd_widen_kernel(&reference, fp32_only[i], 1U << BD_F32);
 }
 
 bd_status bd_reference_open(bd_backend **out) {
@@ -230,9 +232,9 @@ static bool takes_epilogue(const bd_call *call) {
   if (call->op != BD_OP_LINEAR) return call->op == BD_OP_CAST;
   if (call->attributes.precision != BD_FP8) return true;
   const int64_t *shape = call->in[BD_WEIGHT].shape;
-  const bool is_pre_norm = call->attributes.gated || (bd_present(&call->in[BD_Y]) && !bd_present(&call->out[1]));
+  const bool is_pre_norm = call->attributes.gated || (bd_present(&call->in[BD_RESIDUAL]) && !bd_present(&call->out[1]));
   if (is_pre_norm || shape[0] % 16 || shape[1] % 16) return false;
-  if (bd_present(&call->in[BD_Y])) return call->in[BD_X].fixed_scale != 0;
+  if (bd_present(&call->in[BD_RESIDUAL])) return call->in[BD_X].fixed_scale != 0;
   return call->out[0].dtype != BD_E4M3 || call->attributes.activation == BD_GELU;
 }
 

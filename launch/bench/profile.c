@@ -67,23 +67,17 @@ static bd_status already_finished(bd_collectives *collectives, int lane, const b
   return BD_OK;
 }
 
-static bool is_gathered(const bd_call *call, bd_slot slot) {
-  return slot < bd_term(BD_TERMS) && slot % 2 == 0 && bd_present(&call->in[slot + 1]) && call->op != BD_OP_ROTARY;
-}
-
 /* The least that a kernel has to do: its products, and one pass over each operand. */
 static void count_work(const profile *p, const bd_step *step, int lane, bd_kernel_figures *kernel) {
   const bd_program *program = &p->trial->model->program;
   const bd_call call = bd_local_call(program->graph, step->node, &program->mesh, &program->sizes[lane]);
-  if (call.op == BD_OP_RESHAPE || bd_is_empty(&call)) return;
+  if (bd_operations[call.op].cost == BD_COSTS_NOTHING || bd_is_empty(&call)) return;
   const double results = (double)bd_elements(&call.out[0]), half = p->mean_keys / 2;
   kernel->flops += 2 * (double)bd_elements(&call.in[BD_WEIGHT]) * (double)bd_row_count(&call.in[BD_X]);
-  if (call.op == BD_OP_ATTENTION)
+  if (bd_operations[call.op].cost == BD_COSTS_ATTENTION)
     kernel->flops += 4 * results * (fmin(call.attributes.reach_back, half) + fmin(call.attributes.reach_ahead, half));
   for (bd_slot slot = 0; slot < BD_SLOTS; slot++)
-    kernel->bytes += bd_is_packed(step, slot)   ? (double)step->call.packed_bytes
-                     : is_gathered(&call, slot) ? results * (double)bd_dtype_size(call.in[slot].dtype)
-                                                : (double)bd_bytes(&call.in[slot]);
+    kernel->bytes += (double)(bd_is_packed(step, slot) ? step->call.packed_bytes : bd_bytes_read(&call, slot));
   for (int i = 0; i < BD_OUTPUTS; i++) kernel->bytes += (double)bd_bytes(&call.out[i]);
 }
 

@@ -4,8 +4,8 @@
 #include <xxhash.h>
 
 #include "base/json.h"
-#include "kernels/names.h"
 #include "launch/job/message.h"
+#include "placement/describe.h"
 
 static void add_text(bd_buffer *json, const char *key, const char *text) {
   if (!text) return;

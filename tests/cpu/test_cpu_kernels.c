@@ -265,7 +265,8 @@ TEST(attention_takes_scores_of_any_size) {
     call.attributes.longest = call.attributes.reach_back = call.attributes.reach_ahead = LENGTH;
     const bd_tensor mask = matrix(1, LENGTH, BD_F32), wanted = call.out[0] = matrix(TOKENS, WIDTH, BD_F32);
     for (int key = 0; key < LENGTH; key++) set(&mask, 0, key, key % 3 ? cases[i].mask : cases[i].every_third_key);
-    if (cases[i].every_third_key != 0) call.in[BD_Y] = (bd_tensor){mask.data, BD_F32, 4, .shape = {1, 1, 1, LENGTH}};
+    if (cases[i].every_third_key != 0)
+      call.in[BD_SCORE_MASK] = (bd_tensor){mask.data, BD_F32, 4, .shape = {1, 1, 1, LENGTH}};
     run(NULL, 1, call);
     for (size_t level = 0; level < BD_COUNT(levels); level++) {
       call.out[0] = matrix(TOKENS, WIDTH, BD_F32);

@@ -137,7 +137,7 @@ static void attention(maker *m, bd_node *node, bd_value_info *out) {
   node->in[BD_X] = source(m, (bd_value_info){.dims = 3, .shape = {batch, length, width}}, false);
   bd_value_info mask = {.dims = 4, .shape = {batch, plain(heads), length, length}};
   for (int d = 0; d < 3; d++) mask.shape[d] = draw(m, 2) ? mask.shape[d] : plain(1);
-  if (draw(m, 3)) node->in[BD_Y] = source(m, mask, false);
+  if (draw(m, 3)) node->in[BD_SCORE_MASK] = source(m, mask, false);
   *out = (bd_value_info){.dims = 3, .shape = {batch, length, {BD_FIXED, heads * size, size, 1}}};
 }
 

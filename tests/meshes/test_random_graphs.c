@@ -107,7 +107,8 @@ TEST(every_mesh_gives_the_unsharded_result) {
     bd_group_free(&ranks);
   }
   backend->close(backend);
-  for (bd_op op = BD_OP_ALL_REDUCE; op < BD_OP_COUNT; op++) assert_true(bd_sum(&world, seen[op]) > 0);
+  for (bd_op op = 0; op < BD_OP_COUNT; op++)
+    if (bd_is_conversion(op)) assert_true(bd_sum(&world, seen[op]) > 0);
   assert_true(bd_sum(&world, seen[BD_OP_MOMENTS]) > 0);
 }
 

@@ -3,6 +3,7 @@
 #include "placement/describe.h"
 #include "placement/memory.h"
 #include "placement/passes.h"
+#include "placement/rules.h"
 #include "tests/unit.h"
 
 static const bd_config config = {.layers = 1,
@@ -150,6 +151,39 @@ TEST(readers_of_a_partial_value_share_one_reduce) {
   assert_steps(&graph, bd_mesh_of(2, 0, 2, 1), *state, "gather; all-reduce; tanh; add");
 }
 
+TEST(each_result_has_its_own_placement) {
+  static const bd_operation sums = {"sums", .rules = {{{[BD_X] = "rc"}, {"cr", "r", "c"}}}};
+  static const bd_signature wanted[] = {
+      {{[BD_X] = BD_B}, {BD_B, BD_B, BD_B}},
+      {{[BD_X] = BD_S0}, {BD_S1, BD_S0, BD_P}},
+      {{[BD_X] = BD_S1}, {BD_S0, BD_P, BD_S0}},
+  };
+  const bd_dim rows = bd_fixed(4), columns = bd_fixed(6);
+  const bd_mesh mesh = bd_mesh_of(2, 0, 2, 1);
+  bd_graph graph = {0};
+  const bd_node node = {.in[BD_X] = bd_add_value(&graph, (bd_value_info){.dims = 2, .shape = {rows, columns}}),
+                        .out = {bd_add_value(&graph, (bd_value_info){.dims = 2, .shape = {columns, rows}}),
+                                bd_add_value(&graph, (bd_value_info){.dims = 1, .shape = {rows}}),
+                                bd_add_value(&graph, (bd_value_info){.dims = 1, .shape = {columns}})}};
+  bd_signature got[BD_MOST_SIGNATURES];
+  assert_int_equal(bd_signatures(&graph, &node, &sums, &mesh, BD_TENSOR_AXIS, got), BD_COUNT(wanted));
+  assert_memory_equal(got, wanted, sizeof wanted);
+  bd_graph_free(&graph);
+}
+
+TEST(records_agree_with_the_back_ends) {
+  const bd_backend *cpu = *state;
+  bd_backend *reference;
+  assert_ok(bd_reference_open(&reference));
+  for (bd_op op = 0; op < BD_OP_COUNT; op++) {
+    const char *name = bd_op_name(op);
+    if (bd_has_kernel(op) != (reference->kernels[op].run != NULL)) FAIL("%s: the reference disagrees", name);
+    if (bd_has_kernel(op) != (cpu->kernels[op].run != NULL)) FAIL("%s: the CPU disagrees", name);
+    if (bd_is_collective(op) != (bd_operations[op].cost == BD_COSTS_TRANSFER)) FAIL("%s: wrong cost class", name);
+    for (bd_op other = 0; other < op; other++) assert_string_not_equal(name, bd_op_name(other));
+  }
+}
+
 TEST(mistakes_are_named) {
   const bd_mesh two = bd_mesh_of(2, 0, 2, 1), seven = bd_mesh_of(7, 0, 7, 1), replicas = bd_mesh_of(2, 0, 1, 1);
   bd_graph graph = {0};
@@ -221,6 +255,8 @@ int main(void) {
       cmocka_unit_test(a_bias_after_an_activation_stays_after_it),
       cmocka_unit_test(a_norm_is_deferred_only_if_every_reader_can_apply_it),
       cmocka_unit_test(readers_of_a_partial_value_share_one_reduce),
+      cmocka_unit_test(each_result_has_its_own_placement),
+      cmocka_unit_test(records_agree_with_the_back_ends),
       cmocka_unit_test(mistakes_are_named),
       cmocka_unit_test(live_buffers_never_overlap),
       cmocka_unit_test(activation_memory_does_not_grow_with_depth),

@@ -58,7 +58,7 @@ inline AttentionArguments attention_arguments(const bd_cuda *cuda, const bd_call
   if (bd_present(&call->in[BD_BIAS])) args.bias = static_cast<float *>(call->in[BD_BIAS].data);
   args.interleaved = attributes.interleaved;
   args.writes_e4m3 = call->out[0].dtype == BD_E4M3;
-  const bd_tensor &mask = call->in[BD_Y];
+  const bd_tensor &mask = call->in[BD_SCORE_MASK];
   if (!bd_present(&mask)) return args;
   args.mask = static_cast<float *>(mask.data);
   for (int64_t d = 2, stride = mask.shape[3]; d >= 0; stride *= mask.shape[d--])

@@ -58,7 +58,7 @@ bd_status launch_for_type(const bd_cuda *cuda, const bd_call *call, const Attent
 
 bool bd_cuda_fits_packed_attention(const bd_call *call) {
   const int size = call->attributes.head_size;
-  const bool masked = bd_present(&call->in[BD_Y]) || call->attributes.interleaved;
+  const bool masked = bd_present(&call->in[BD_SCORE_MASK]) || call->attributes.interleaved;
   const bool wide = size > 64 && size <= 128 && size % 8 == 0;
   return call->in[BD_X].dtype != BD_F32 && (size == 32 || size == 64 || (wide && !masked)) &&
          call->attributes.score_scale > 0 && bd_cuda_aligned(call->in[BD_X].data) && bd_cuda_aligned(call->out[0].data);

@@ -62,7 +62,7 @@ struct Problem {
 
 Epilogue epilogue_of(const bd_call *call) {
   if (call->attributes.gated) return Epilogue::kGate;
-  if (bd_present(&call->in[BD_Y])) return Epilogue::kResidual;
+  if (bd_present(&call->in[BD_RESIDUAL])) return Epilogue::kResidual;
   return call->attributes.activation == BD_GELU ? Epilogue::kGelu : Epilogue::kLinear;
 }
 
@@ -88,7 +88,7 @@ bool fits_epilogue(const bd_call *call, Epilogue epilogue) {
   if (bd_present(&bias) && bias.dtype != BD_F32) return false;
   if (epilogue == Epilogue::kGate) return gate_of(activation) && !bd_present(&bias) && !has_moments;
   if (epilogue == Epilogue::kResidual) {
-    if (activation != BD_IDENTITY || call->in[BD_Y].dtype != y.dtype) return false;
+    if (activation != BD_IDENTITY || call->in[BD_RESIDUAL].dtype != y.dtype) return false;
     if (x.dtype == BD_E4M3) return x.fixed_scale != 0 && call->out[2].fixed_scale == BD_E4M3_SUM_SCALE;
     return !bd_present(&call->out[2]) && !(y.dtype == BD_F32 && has_moments);
   }
@@ -143,7 +143,7 @@ static_assert(std::size(kTilings) == BD_GEMM_TILINGS);
 // Moments come from fp16 or e4m3, which have the same tilings.
 DeferredNorm norm_of(const bd_cuda *cuda, const bd_call *call) {
   if (!bd_present(&call->in[BD_MOMENTS])) return {};
-  const bd_tensor &rows = call->in[bd_present(&call->in[BD_Y]) ? BD_Y : BD_X];
+  const bd_tensor &rows = call->in[bd_present(&call->in[BD_RESIDUAL]) ? BD_RESIDUAL : BD_X];
   const Problem source = {BD_F16, BD_F16, Epilogue::kResidual, bd_row_count(&rows), bd_row_width(&rows)};
   const int parts = source.column_tiles(kTilings[choose(cuda, call, source).tiling]);
   return {data_or_null<float2>(call->in[BD_MOMENTS]), parts, int(source.n), call->attributes.epsilon};
@@ -202,7 +202,7 @@ bd_status bd_hopper_load_kernels(bd_cuda *cuda) {
 // Attention is asked only whether it can write e4m3.
 bool bd_hopper_accepts(const bd_call *call) {
   if (call->op == BD_OP_LINEAR) return accepts_gemm(call);
-  return call->op == BD_OP_ATTENTION && call->in[BD_X].dtype == BD_F16 && !bd_present(&call->in[BD_Y]) &&
+  return call->op == BD_OP_ATTENTION && call->in[BD_X].dtype == BD_F16 && !bd_present(&call->in[BD_SCORE_MASK]) &&
          !call->attributes.interleaved;
 }
 
@@ -224,7 +224,7 @@ bd_status bd_hopper_linear(bd_cuda *cuda, const bd_call *call) {
   const int w_parts = call->attributes.gated ? 2 : tiling.cluster;
   BD_CHECK(bd_hopper_map(cuda, &call->in[BD_X], tiling.rows, kStageRowBytes, &args.x));
   BD_CHECK(bd_hopper_map(cuda, &weight, tiling.columns / w_parts, kStageRowBytes, &args.w));
-  BD_CHECK(map_chunks(cuda, call->in[BD_Y], &args.residual));
+  BD_CHECK(map_chunks(cuda, call->in[BD_RESIDUAL], &args.residual));
   BD_CHECK(map_chunks(cuda, call->out[0], problem.output == BD_E4M3 ? &args.y_in_e4m3 : &args.y));
   BD_CHECK(map_chunks(cuda, call->out[2], &args.y_in_e4m3));
 
