@@ -72,43 +72,77 @@ bd_status bd_read_weight(void *checkpoint, const char *name, const bd_slice *sli
   return read_on_threads(checkpoint, name, slice, dtype, out, NULL, dtype);
 }
 
+/* One slice's part in the hash. */
+typedef struct {
+  uint64_t hash;
+  bool is_whole, for_rewrite;
+} term;
+
 typedef struct {
   const bd_checkpoint *checkpoint;
-  bool repeats, hashed_in_bf16; /* of the weight being read; an earlier stage hashes one that repeats */
-  struct {
-    uint64_t split, whole;
-  } hash;
+  bd_dtype operands;
+  const bd_value_info *weight; /* being read */
+  bool repeats;                /* An earlier stage hashes it. */
+  bd_buffer terms;
 } hashing_reader;
+
+/* Whatever they are read in, weights hash alike on all of a GPU's paths, and in all numerics of --dtype bf16. */
+static bd_dtype hashed_dtype(const hashing_reader *reader, const bd_slice *slice, bd_dtype read_as) {
+  if (reader->weight->precision == BD_INT16) return BD_BF16;
+  return reader->weight->recipe.is_rewrite && slice->dims == 2 ? reader->operands : read_as;
+}
 
 static bd_status read_and_hash(void *source, const char *name, const bd_slice *slice, bd_dtype dtype, void *out) {
   hashing_reader *reader = source;
-  const bool whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1];
-  uint64_t *hash = whole ? &reader->hash.whole : &reader->hash.split;
-  return read_on_threads(reader->checkpoint, name, slice, dtype, out, reader->repeats ? NULL : hash,
-                         reader->hashed_in_bf16 ? BD_BF16 : dtype);
+  term t = {.is_whole = slice->part[0].count == slice->shape[0] && slice->part[1].count == slice->shape[1],
+            .for_rewrite = reader->weight->recipe.is_rewrite};
+  BD_CHECK(read_on_threads(reader->checkpoint, name, slice, dtype, out, reader->repeats ? NULL : &t.hash,
+                           hashed_dtype(reader, slice, dtype)));
+  if (t.hash) bd_buffer_append(&reader->terms, &t, sizeof t);
+  return bd_buffer_status(&reader->terms);
 }
 
 static void note_weight(void *source, const bd_value_info *weight, bool repeats) {
   hashing_reader *reader = source;
+  reader->weight = weight;
   reader->repeats = repeats;
-  /* Whatever they are read in, matrices hash alike in all numerics of --dtype bf16. */
-  reader->hashed_in_bf16 = weight->precision == BD_INT16;
+}
+
+/* Several rewrites may read a weight that the plain path reads once. */
+static bool is_counted_elsewhere(const term *terms, size_t count, size_t index) {
+  for (size_t i = 0; i < count && terms[index].for_rewrite; i++)
+    if (terms[i].hash == terms[index].hash && (i < index || !terms[i].for_rewrite)) return true;
+  return false;
+}
+
+typedef struct {
+  uint64_t split, whole;
+} share_hash;
+
+static bd_status load_and_hash(bd_model *model, const bd_session *session, share_hash *out) {
+  hashing_reader reader = {model->checkpoint, .operands = session->numerics.operands};
+  const bd_status status = bd_program_load(&model->program, (bd_weight_reader){read_and_hash, &reader, note_weight});
+  const term *terms = (const term *)reader.terms.data;
+  const size_t count = reader.terms.size / sizeof *terms;
+  for (size_t i = 0; i < count; i++)
+    if (!is_counted_elsewhere(terms, count, i)) *(terms[i].is_whole ? &out->whole : &out->split) += terms[i].hash;
+  bd_buffer_free(&reader.terms);
+  return status;
 }
 
 bd_status bd_model_load(bd_model *model, const bd_session *session) {
   const bd_group *world = &session->world;
-  hashing_reader reader = {.checkpoint = model->checkpoint};
+  share_hash hash = {0};
   model->queue.capacity = model->mesh.stages + (model->mesh.stages > 1) + !session->backend->device->is_host;
   bd_status status = BD_NEW(&model->arena, model->queue.batches, model->queue.capacity);
-  if (status == BD_OK)
-    status = bd_program_load(&model->program, (bd_weight_reader){read_and_hash, &reader, note_weight});
+  if (status == BD_OK) status = load_and_hash(model, session, &hash);
   BD_CHECK(bd_agree(world, status));
   model->replica = bd_group_split(world, model->mesh.index[BD_DATA_AXIS]);
   BD_CHECK(bd_links_open(&model->links, session->backend, world, &model->mesh, false));
-  const uint64_t whole = model->mesh.index[BD_TENSOR_AXIS] == 0 ? reader.hash.whole : 0;
-  model->weights_hash = bd_sum(&model->replica, whole + reader.hash.split);
+  const uint64_t whole = model->mesh.index[BD_TENSOR_AXIS] == 0 ? hash.whole : 0;
+  model->weights_hash = bd_sum(&model->replica, whole + hash.split);
   if (model->layout.tp > 1)
-    BD_CHECK(bd_agree(world, bd_require_same(&model->links.groups[BD_TENSOR_AXIS], reader.hash.whole, "the model")));
+    BD_CHECK(bd_agree(world, bd_require_same(&model->links.groups[BD_TENSOR_AXIS], hash.whole, "the model")));
   return bd_require_same(world, model->weights_hash, "the model");
 }
 

@@ -10,14 +10,14 @@
 /* The GPU waits meanwhile. A longer row is a sample by itself. */
 enum { SAMPLE_ROWS = 4, SAMPLE_TOKENS = 256 };
 
-/* For one row: 1 - its mean cosine, and the difference of its scores. Rounding stays well inside them. */
+/* For one row: the relative distance of its vectors, and the difference of its scores. */
 typedef struct {
   double vector, score;
 } limits;
 
 static limits limits_of(const bd_numerics *numerics) {
-  if (numerics->products) return (limits){3e-2, 0.5};
-  return numerics->operands == BD_F32 ? (limits){1e-6, 2e-3} : (limits){1e-3, 0.1};
+  if (numerics->products) return (limits){0.25, 0.5};
+  return numerics->operands == BD_F32 ? (limits){2e-3, 2e-3} : (limits){0.05, 0.1};
 }
 
 static int32_t length_of(const bd_sequences *batch, int64_t row) {
@@ -96,19 +96,6 @@ static bd_status run_on_cpu(const bd_model *model, bd_sequences sequences, bd_ar
   return status;
 }
 
-/* A type that the user named may be too coarse for a rare row, which is no fault of the card. */
-static bd_status judge(const bd_session *session, int strays, int rows, const bd_fidelity *worst) {
-  const bool promises_every_row = bd_is_auto(&session->options) || session->numerics.operands == BD_F32;
-  if (strays <= (promises_every_row ? 0 : rows / 2)) return BD_OK;
-  bd_set_error("%s differs from the CPU on %d of %d checked rows", session->backend->description, strays, rows);
-  if (worst->vectors)
-    bd_set_error("%s (a cosine of %.4f)", bd_error(), worst->cosines / (double)worst->vectors);
-  else
-    bd_set_error("%s (a score is off by %.2g)", bd_error(), worst->worst_score);
-  return bd_fail(BD_ERR_DEVICE, "%s: bert_dist doctor checks the card%s, and --device cpu works", bd_error(),
-                 promises_every_row ? "" : ", --dtype auto is more exact");
-}
-
 /* Probabilities can all be small, and then so is any difference between them. Their logarithms are like logits. */
 static bd_status take_logarithms(bd_tensor *probabilities, bd_arena *arena) {
   const float *given = probabilities->data, smallest = 1e-9F;
@@ -119,29 +106,68 @@ static bd_status take_logarithms(bd_tensor *probabilities, bd_arena *arena) {
   return BD_OK;
 }
 
+/* Some models' vectors are all alike, so that another row's would be within the limit. */
+static bool is_another_rows(const bd_tensor *got, const bd_tensor *all, double own_distance) {
+  const int64_t width = got->shape[1];
+  for (int64_t row = 0; got->shape[0] == 1 && row < all->shape[0]; row++)
+    if (2 * bd_relative_distance(got->data, (const float *)all->data + row * width, width, 0) < own_distance)
+      return true;
+  return false;
+}
+
+typedef struct {
+  int count;
+  double error; /* of one of them */
+} strays;
+
+static void compare_vectors(const bd_model *model, const bd_tensor *got, const bd_tensor *want, const bd_tensor *all,
+                            strays *found) {
+  const double floor = model->embedding.sparse ? 1 : 0; /* A row may have next to no terms. */
+  const double error = bd_relative_distance(got->data, want->data, bd_elements(want), floor);
+  if (error > limits_of(&model->self_check.session->numerics).vector || is_another_rows(got, all, error))
+    *found = (strays){found->count + 1, error};
+}
+
+static bd_status compare_scores(const bd_model *model, bd_sequences row, bd_outputs got, bd_outputs want,
+                                bd_arena *arena, strays *found) {
+  if (model->task == BD_FILL_MASK) {
+    BD_CHECK(take_logarithms(&got.of[0], arena));
+    BD_CHECK(take_logarithms(&want.of[0], arena));
+  }
+  bd_fidelity f = {0};
+  bd_compare_outputs(&f, model, row, &got, &want);
+  if (f.worst_score > limits_of(&model->self_check.session->numerics).score)
+    *found = (strays){found->count + 1, f.worst_score};
+  return BD_OK;
+}
+
+/* A type that the user named may be too coarse for a rare row, which is no fault of the card. */
+static bd_status judge(const bd_session *session, strays found, int rows) {
+  const bool promises_every_row = bd_is_auto(&session->options) || session->numerics.operands == BD_F32;
+  if (found.count <= (promises_every_row ? 0 : rows / 2)) return BD_OK;
+  return bd_fail(BD_ERR_DEVICE,
+                 "%s differs from the CPU on %d of %d checked rows, on one by %.3g%%: "
+                 "bert_dist doctor checks the card%s, and --device cpu works",
+                 session->backend->description, found.count, rows, 100 * found.error,
+                 promises_every_row ? "" : ", --dtype auto is more exact");
+}
+
 static bd_status compare(const bd_model *model, const sample *s, const bd_results *results, bd_arena *arena) {
-  const bd_session *session = model->self_check.session;
   const bd_sequences *batch = &model->self_check.batch;
-  const limits limit = limits_of(&session->numerics);
   bd_sequences sequences;
   bd_outputs cpu;
   BD_CHECK(gather(s, batch, arena, &sequences));
   BD_CHECK(run_on_cpu(model, sequences, arena, &cpu));
-  int strays = 0;
-  bd_fidelity stray = {0};
+  strays found = {0};
   for (int i = 0; i < s->count; i++) {
-    bd_outputs got = outputs_of(model, batch, results->of, s->rows[i]), want = outputs_of(model, &sequences, cpu.of, i);
-    if (model->task == BD_FILL_MASK) {
-      BD_CHECK(take_logarithms(&got.of[0], arena));
-      BD_CHECK(take_logarithms(&want.of[0], arena));
-    }
-    bd_fidelity f = {0};
-    bd_compare_outputs(&f, model, (bd_sequences){.offsets = s->offsets + i, .count = 1}, &got, &want);
-    if (f.cosines >= (1 - limit.vector) * (double)f.vectors && f.worst_score <= limit.score) continue;
-    strays++;
-    stray = f;
+    const bd_outputs got = outputs_of(model, batch, results->of, s->rows[i]),
+                     want = outputs_of(model, &sequences, cpu.of, i);
+    if (model->task == BD_EMBED)
+      compare_vectors(model, got.of, want.of, cpu.of, &found);
+    else
+      BD_CHECK(compare_scores(model, (bd_sequences){.offsets = s->offsets + i, .count = 1}, got, want, arena, &found));
   }
-  return judge(session, strays, s->count, &stray);
+  return judge(model->self_check.session, found, s->count);
 }
 
 bd_status bd_check_against_cpu(bd_model *model, const bd_results *results) {

@@ -32,6 +32,17 @@ bool bd_batch_has_room(const bd_model *model, const bd_sequences *batch, int64_t
          batch->count < model->batch_bounds.of[BD_SEQUENCES];
 }
 
+double bd_relative_distance(const float *got, const float *want, int64_t count, double floor) {
+  double distance = 0, length = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const double difference = (double)got[i] - want[i];
+    distance += difference * difference;
+    length += (double)want[i] * want[i];
+  }
+  if (distance == 0) return 0;
+  return isfinite(distance) ? sqrt(distance) / fmax(sqrt(length), floor) : INFINITY;
+}
+
 bool bd_all_within(const float *values, int64_t count, float limit) {
   int outside = 0;
   for (int64_t i = 0; i < count; i++) outside |= !(fabsf(values[i]) < limit);

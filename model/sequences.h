@@ -19,5 +19,8 @@ bool bd_batch_has_room(const bd_model *model, const bd_sequences *batch, int64_t
 bd_status bd_model_finish_rows(const bd_model *model, const bd_session *session, float *values, int64_t rows,
                                int64_t width);
 
+/* |got - want| / |want|, where |want| counts as at least `floor`. Infinite if `got` is not finite. */
+double bd_relative_distance(const float *got, const float *want, int64_t count, double floor);
+
 /* Whether all magnitudes are below `limit`, as a NaN's is not. */
 bool bd_all_within(const float *values, int64_t count, float limit);

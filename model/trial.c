@@ -92,6 +92,7 @@ static uint64_t key_of(const bd_model *model, const bd_session *session) {
   const uint64_t parts[] = {model->weights_hash,
                             bd_random_seed(session->backend->name),
                             bd_random_seed(session->numerics.name),
+                            session->backend->defers_norm != NULL,
                             c->family,
                             c->heads,
                             c->activation,

@@ -72,6 +72,7 @@ static bd_status add_folded(bd_graph *graph, const bd_mesh *mesh, bd_value_info 
     s->share[i] = bd_local_tensor(&s->weight[i], mesh, &(bd_sizes){0});
   }
   form.recipe.context = s;
+  form.recipe.is_rewrite = true;
   BD_CHECK(bd_arena_printf(&graph->names, &form.name, "%s, folded", form.name));
   *out = bd_add_value(graph, form);
   return graph->status;

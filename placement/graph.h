@@ -39,6 +39,7 @@ typedef struct {
   bd_status (*make)(const bd_value_info *weight, const bd_tensor *share, bd_weight_reader reader, void *out);
   float parameters[2];
   const void *context; /* outlives the graph */
+  bool is_rewrite;     /* A pass made it for one back end, from the model's own weights, which it reads in fp32. */
 } bd_recipe;
 
 /* Writes a share of a weight, from its recipe or else from the reader, in the share's type. */

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "model/sequences.h"
 
-enum { SINGLE_ROW_TOKENS = 128, LONGEST_USUAL_ROW = 256, ROWS_FOR_EACH_LONG_ONE = 16 };
+enum { SINGLE_ROW_TOKENS = 128, LONGEST_USUAL_ROW = 160, ROWS_FOR_EACH_LONG_ONE = 16 };
 
 /* Like a job's: of mixed lengths, and a little short of full, so that tiles have a ragged edge and graphs filler. */
 static int64_t cut_into_rows(const bd_model *model, int32_t *offsets) {

@@ -51,7 +51,6 @@ static bd_status open_gpu(bd_session *session, const bd_path_workload *workload,
   return session->backend->gpu->use_paths(session->backend, choice);
 }
 
-/* A mean hides one wrong token among many, and the other two do not. */
 static void reshape(bd_model *model, const bd_path_workload *workload) {
   static const bool global_then_local[LAYERS] = {false, true};
   bd_config *config = &model->checkpoint->config;
@@ -62,8 +61,9 @@ static void reshape(bd_model *model, const bd_path_workload *workload) {
   config->label_names = NULL;
   config->label_fault = NULL;
   model->architecture = bd_architecture_of(config);
+  model->architecture.unscaled = false; /* Seeded weights would give such scores a softmax that magnifies rounding. */
   model->embedding = (bd_embedding_config){
-      .pooling = {BD_POOL_MEAN, BD_POOL_MAX, BD_POOL_LAST_TOKEN}, .pooling_count = 3, .pool_prompt = true};
+      .pooling = {BD_POOL_MEAN, BD_POOL_LAST_TOKEN}, .pooling_count = BD_VECTORS_IN_A_ROW, .pool_prompt = true};
   model->max_length = (int)bd_min(workload->max_length, workload->batch_tokens);
   model->batch_tokens = workload->batch_tokens;
 }

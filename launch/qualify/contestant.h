@@ -3,6 +3,10 @@
 
 #include "launch/qualify/batches.h"
 
+/* A row's result is its mean and then its last token. The means cover every token, and the last tokens, which lie all
+ * over the tiles, show what a mean would hide. */
+enum { BD_VECTORS_IN_A_ROW = 2 };
+
 typedef struct {
   bd_session session;
   bd_model model;

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "launch/qualify/contestant.h"
-#include "model/fidelity.h"
+#include "model/sequences.h"
 
 /* The variants run twice: with graphs, that is a plain run, a capture and two replays. */
 enum { CHECKED_RUNS = 2 * BD_VARIANTS, ROUNDS = 3, MOST_BATCHES_IN_A_TURN = 200 };
@@ -24,28 +24,24 @@ typedef struct {
   bd_contestant *incumbent, *candidate;
 } arbiter;
 
-/* Of 1 - cosine. Rounding on seeded weights stays under a tenth of each. */
+/* Of a vector's relative distance. Another token's vector is about 1 away, and docs/paths.md has rounding's figures. */
 static double limit_of(const bd_numerics *numerics) {
-  if (numerics->products) return 2e-2;
-  if (numerics->operands == BD_F32) return 1e-9;
-  return numerics->operands == BD_F16 ? 2e-5 : 3e-4;
+  if (numerics->products) return 0.25;
+  if (numerics->operands == BD_F32) return 1e-4;
+  return numerics->operands == BD_F16 ? 1e-2 : 4e-2;
 }
 
-static void compare(const bd_model *model, float *got, float *want, int64_t rows, bd_path_report *report) {
-  const bd_tensor vectors = {.dtype = BD_F32, .dims = 2, .shape = {rows, bd_model_width(model)}};
-  bd_outputs a = {{vectors}}, b = {{vectors}};
-  a.of[0].data = got;
-  b.of[0].data = want;
-  bd_fidelity fidelity = {0};
-  bd_compare_outputs(&fidelity, model, (bd_sequences){.count = rows}, &a, &b);
-  report->error = fmax(report->error, fidelity.worst_vector);
+static void compare(const bd_model *model, const float *got, const float *want, int64_t rows, bd_path_report *report) {
+  const int64_t width = bd_model_width(model) / BD_VECTORS_IN_A_ROW;
+  for (int64_t i = 0; i < rows * BD_VECTORS_IN_A_ROW * width; i += width)
+    report->error = fmax(report->error, bd_relative_distance(got + i, want + i, width, 0));
 }
 
 static void judge_error(const bd_contestant *c, const char *yardstick, bd_path_report *report) {
   if (report->error <= limit_of(&c->session.numerics)) return;
   report->outcome = BD_WRONG;
   if (isfinite(report->error))
-    snprintf(report->cause, sizeof report->cause, "a row's cosine with %s is %.6f", yardstick, 1 - report->error);
+    snprintf(report->cause, sizeof report->cause, "a row is %.3g%% off %s's", 100 * report->error, yardstick);
   else
     snprintf(report->cause, sizeof report->cause, "a row is not finite");
 }
@@ -150,6 +146,7 @@ static bool receive(void *message, size_t bytes) {
 static void answer(bd_status status, bd_path_reply *reply) {
   if (status != BD_OK) {
     reply->report.outcome = BD_FAILED;
+    reply->report.lacked_memory = status == BD_ERR_MEMORY;
     snprintf(reply->report.cause, sizeof reply->report.cause, "%s", bd_error());
   }
   send(BD_QUALIFIER_SOCKET, reply, sizeof *reply, MSG_NOSIGNAL);

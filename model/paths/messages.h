@@ -29,7 +29,8 @@ enum { BD_FULL_BATCH, BD_ONE_ROW, BD_TIMED_SIZES };
 
 typedef struct {
   bd_path_outcome outcome;
-  double error;                   /* the worst row's 1 - cosine: with the plain path or, for that one, with the CPU */
+  bool lacked_memory;
+  double error;                   /* the worst relative distance: from the plain path or, for that one, the CPU */
   double seconds[BD_TIMED_SIZES]; /* for a batch */
   double speedup[BD_TIMED_SIZES]; /* over the incumbent, with which it took turns */
   char cause[200];                /* unless it is right */

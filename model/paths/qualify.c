@@ -74,7 +74,6 @@ static uint64_t key_of(const bd_path_question *question, const bd_gpu *gpu) {
 /* The ranks with one key share the verdict of the first of them, their judge. */
 typedef struct {
   bd_path_verdict verdict;
-  bool is_new;
   char unkept[200]; /* why the cache does not have it */
 } ruling;
 
@@ -90,11 +89,16 @@ static bd_status keep(uint64_t key, bool replaces, bd_path_verdict *verdict) {
   return bd_cache_keep(path, verdict, sizeof *verdict);
 }
 
-/* A plain path that did not run says nothing about the next job, which may find the card free. */
+/* A card that was taken or full says nothing about the next job, which may find it free. */
+static bool will_last(const bd_path_verdict *verdict) {
+  for (bd_gpu_path path = 0; path < BD_GPU_PATHS; path++)
+    if (verdict->candidates[path].lacked_memory) return false;
+  return verdict->plain.outcome == BD_RIGHT;
+}
+
 static void judge(const bd_path_question *question, uint64_t key, bool afresh, ruling *out) {
   bd_search_paths(question, &out->verdict);
-  out->is_new = true;
-  if (out->verdict.plain.outcome == BD_RIGHT && keep(key, afresh, &out->verdict) != BD_OK)
+  if (will_last(&out->verdict) && keep(key, afresh, &out->verdict) != BD_OK)
     snprintf(out->unkept, sizeof out->unkept, "%s", bd_error());
 }
 
@@ -142,8 +146,7 @@ static bd_status find_verdict(bd_model *model, const bd_session *session, bool a
   while (keys[own_judge] != key) own_judge++;
   BD_TRY(reach_ruling(session, &question, key, own_judge == world->rank, afresh, &own));
   bd_gather_all(world, &own, rulings, sizeof own);
-  for (int rank = 0; rank < world->size; rank++)
-    if (rulings[rank].is_new && !afresh) announce(&rulings[rank]);
+  for (int rank = 0; rank < world->size && !afresh; rank++) announce(&rulings[rank]);
   *out = rulings[own_judge].verdict;
 done:
   bd_arena_free(&arena);
@@ -152,6 +155,15 @@ done:
 
 bd_status bd_model_qualify_afresh(bd_model *model, const bd_session *session, bd_path_verdict *out) {
   return find_verdict(model, session, true, out);
+}
+
+void bd_rule_out(const bd_gpu *gpu, bd_gpu_path path, bd_path_outcome outcome, const char *cause) {
+  bd_path_verdict verdict;
+  if (!recall(gpu->choice.key, &verdict)) return;
+  verdict.choice.paths &= ~BD_ONLY(path);
+  verdict.candidates[path] = (bd_path_report){.outcome = outcome};
+  snprintf(verdict.candidates[path].cause, sizeof verdict.candidates[path].cause, "%s", cause);
+  keep(gpu->choice.key, true, &verdict);
 }
 
 bd_path_set bd_common_paths(const bd_group *world, bd_path_set own) {

@@ -13,6 +13,9 @@ bd_status bd_model_qualify(bd_model *model, const bd_session *session);
  * The back end has to be given its paths afterwards. */
 bd_status bd_model_qualify_afresh(bd_model *model, const bd_session *session, bd_path_verdict *out);
 
+/* Local. Strikes a path in use from the verdict that is kept, if there is one. */
+void bd_rule_out(const bd_gpu *gpu, bd_gpu_path path, bd_path_outcome outcome, const char *cause);
+
 /* Collective. The paths that every rank has. */
 bd_path_set bd_common_paths(const bd_group *world, bd_path_set own);
 

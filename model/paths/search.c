@@ -8,15 +8,11 @@
 /* The plain path's turn includes starting CUDA, and perhaps compiling PTX. A candidate's is timed against that. */
 enum { PLAIN_DEADLINE_SECONDS = 180, SHORTEST_DEADLINE_SECONDS = 5, DEADLINE_IN_PLAIN_TURNS = 10 };
 
-/* A smaller gain is noise, and leaves the plainer set chosen. */
-static const double worthwhile_gain = 1.01;
-
-/* What the size that is not the goal counts for, so that a path which only helps there is taken too. */
-static const double other_size_weight = 0.25;
-
-static double gain_of(const bd_path_report *report, bool for_latency) {
-  const int goal = for_latency ? BD_ONE_ROW : BD_FULL_BATCH, other = for_latency ? BD_FULL_BATCH : BD_ONE_ROW;
-  return report->speedup[goal] * pow(report->speedup[other], other_size_weight);
+/* The goal's size decides, unless the two are close there. Then both sizes count, and a tie leaves the plainer set. */
+static bool is_faster(const bd_path_report *report, bool for_latency) {
+  const double close = 0.02, noise = 0.01, at_goal = report->speedup[for_latency ? BD_ONE_ROW : BD_FULL_BATCH];
+  if (fabs(at_goal - 1) > close) return at_goal > 1;
+  return report->speedup[BD_FULL_BATCH] * report->speedup[BD_ONE_ROW] > 1 + noise;
 }
 
 static bd_path_choice with_path(bd_path_choice choice, bd_gpu_path path) {
@@ -56,25 +52,26 @@ static bool has_sound_child(search *s) {
 }
 
 static void try_path(search *s, bd_gpu_path path) {
+  if (!has_sound_child(s)) return;
   bd_path_choice *best = &s->verdict->choice;
   const bd_path_contest contest = {*best, with_path(*best, path)};
   const bd_path_reply reply = bd_child_ask(&s->child, &contest, sizeof contest, s->deadline);
   s->verdict->candidates[path] = reply.report;
   if (reply.report.outcome != BD_RIGHT)
     bd_child_stop(&s->child); /* It may have damaged the incumbent's memory. */
-  else if (gain_of(&reply.report, s->question->for_latency) >= worthwhile_gain)
+  else if (is_faster(&reply.report, s->question->for_latency))
     *best = (bd_path_choice){contest.candidate.paths, .algorithms = reply.algorithms};
 }
 
 void bd_search_paths(const bd_path_question *question, bd_path_verdict *out) {
   *out = (bd_path_verdict){0};
   search s = {question, .verdict = out};
-  bool is_sound = has_sound_child(&s);
-  for (bd_gpu_path path = 0; is_sound && path < BD_GPU_PATHS; path++) {
+  has_sound_child(&s);
+  for (bd_gpu_path path = 0; out->plain.outcome == BD_RIGHT && path < BD_GPU_PATHS; path++) {
     if (!(question->candidates & ~bd_faulty_paths(out) & BD_ONLY(path))) continue;
-    is_sound = has_sound_child(&s);
-    if (is_sound) try_path(&s, path);
+    try_path(&s, path);
+    if (out->candidates[path].outcome == BD_HUNG) try_path(&s, path); /* The host may just have been busy. */
   }
   bd_child_stop(&s.child);
-  if (!is_sound) out->choice = (bd_path_choice){0};
+  if (out->plain.outcome != BD_RIGHT) out->choice = (bd_path_choice){0};
 }

@@ -143,7 +143,7 @@ def test_ranks_on_one_core_are_flagged(tmp_path):
 @needs_emulator
 def test_ranks_on_one_gpu_are_flagged_and_their_transfers_counted(tmp_path):
     options = ["--device", "cuda", "--shapes", "2x4", "--meshes", "1x1x1,1x1x2,1x2x1", "--trace", tmp_path / "trace"]
-    report = bench(tmp_path, *TINY, *options, ranks=2, env=emulated(90))
+    report = bench(tmp_path, *TINY, *options, ranks=2, env=emulated(90, BERT_DIST_PATHS="none"))
     found = [(mesh(r), r["shared"], r["by_rank"][-1]["sent_bytes"] > 0) for r in report.results]
     assert found == [("1x1x1", False, False), ("1x1x2", True, True), ("1x2x1", True, True)]
     assert_slices_nest(json.loads((tmp_path / "trace").read_text())["traceEvents"])

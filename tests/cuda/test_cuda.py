@@ -132,9 +132,9 @@ def test_doctor_launches_every_kernel():
 @pytest.mark.parametrize(
     ("env", "prefix", "dtype", "cards", "notice"),
     [
-        pytest.param(emulated(75, 80, 86, 80), (), None, [1, 2], None, id="a card each, past an old one"),
+        pytest.param(emulated(75, 80, 86, 80, **paths()), (), None, [1, 2], None, id="a card each, past an old one"),
         pytest.param(emulated(80, 80), OWN_GPU_ONLY, "fp32", [0, 1], None, id="each sees only a device 0"),
-        pytest.param(emulated(90), (), "bf16", [0, 0, 0], "3 ranks share 1 GPU", id="one card"),
+        pytest.param(emulated(90, **paths()), (), "bf16", [0, 0, 0], "3 ranks share 1 GPU", id="one card"),
         pytest.param(
             emulated(80, 90, 80, **ALL_PATHS), (), "fp16", [0, 1, 2, 0], "4 ranks share 3 GPUs", id="too few cards"
         ),
@@ -228,10 +228,10 @@ def test_cublas_chooses_once_for_each_problem():
 
 @needs_emulator
 def test_the_card_has_the_next_batch_before_the_host_waits_for_the_last():
-    """Loading also gets ahead, each time that it comes round to a slab of pinned memory."""
+    """Except for the first, which is checked. Loading also gets ahead, each time it comes round to a pinned slab."""
     _, one = logged(*SHORT_ROWS, *texts(*(sentence(n, 14) for n in range(2))))
     _, four = logged(*SHORT_ROWS, *texts(*(sentence(n, 14) for n in range(8))))
-    assert four["the host is ahead"] - 3 == one["the host is ahead"] > 0
+    assert four["the host is ahead"] - 2 == one["the host is ahead"] > 0
 
 
 @needs_emulator

@@ -157,7 +157,7 @@ def test_only_attention_s_result_takes_a_pass_to_quantise():
 
 @needs_emulator
 def test_doctor_on_cards_that_take_no_vectors_of_scales():
-    assert "fp8 BERT layer" in assert_doctor_passes(2, *FP8, env=emulated(89, 120)).stdout
+    assert "fp8 BERT layer" in assert_doctor_passes(2, *FP8, env=emulated(89, 120, **paths())).stdout
 
 
 @needs_emulator

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 from command import BUILD, PROGRAM, attempt, environment, json_lines, run, texts, write_rows
-from cuda.test_cuda import assert_same_vectors, emulated, needs_emulator, reference, sentence
+from cuda.test_cuda import assert_same_vectors, emulated, needs_emulator, paths, reference, sentence
 
 pytestmark = needs_emulator
 
@@ -50,13 +50,14 @@ class Outcome:
 def job(tmp_path):
     """Runs a job that counts as large, since a field that it does not read takes over a megabyte."""
 
-    def start(*options, cards=(90,), ranks=None, padding=1 << 20, **more):
+    def start(*options, task=("embed",), cards=(90,), ranks=None, padding=1 << 20, **more):
         rows, stats = tmp_path / "rows.jsonl", tmp_path / "stats.json"
-        write_rows(rows, [*ROWS[:-1], {"text": ROWS[-1], "unread": "x" * padding}])
+        *first, last = (f"[MASK] {text}" if "fill-mask" in task else text for text in ROWS)
+        write_rows(rows, [*first, {"text": last, "unread": "x" * padding}])
         stats.unlink(missing_ok=True)
         env = emulated(*cards, XDG_CACHE_HOME=str(tmp_path), BERT_DIST_PATHS=NO_TILES) | more
         options += ("--device", "cuda", "--input", rows, "--output", "-", "--stats", stats, "--quiet")
-        result = attempt(*JOB, *options, ranks=ranks, env=env)
+        result = attempt(*task, *JOB[1:], *options, ranks=ranks, env=env)
         return Outcome(
             result.returncode,
             result.stdout,
@@ -179,14 +180,55 @@ def test_without_the_child_program_the_job_runs_plainly(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cards", "kinds", "paths"),
+    ("cards", "kinds", "taken"),
     [((90,), 1, ON_HOPPER - {"deferred-norms"}), ((90, 80), 2, ON_ANY_CARD)],
     ids=["one card", "different cards"],
 )
-def test_ranks_agree(job, tmp_path, cards, kinds, paths):
+def test_ranks_agree(job, tmp_path, cards, kinds, taken):
     outcome = job("--tp", 2, cards=cards, ranks=2)
     outcome.assert_right()
-    assert (outcome.paths, len(verdicts(tmp_path))) == (paths, kinds)
+    assert (outcome.paths, len(verdicts(tmp_path))) == (taken, kinds)
+
+
+@pytest.mark.parametrize("task", [("embed",), ("fill-mask",)])
+def test_each_job_replays_a_graph_of_its_own_before_it_trusts_them(job, task):
+    """The card goes wrong only after it has qualified."""
+    sound = job(cards=(80,), task=task)
+    assert (sound.code, sound.paths) == (0, ON_ANY_CARD)
+    for _ in range(2):
+        outcome = job(cards=(80,), task=task, BD_EMULATED_FAULT="wrong-graph")
+        assert (outcome.stdout, outcome.paths) == (sound.stdout, ON_ANY_CARD - {"graphs"})
+        assert ["a job's replay differs" in line for line in outcome.dropped()] == [True]
+
+
+def test_a_replay_that_traps_stops_only_one_run(job):
+    job(cards=(80,))
+    assert "the same command now runs without it" in job(cards=(80,), BD_EMULATED_FAULT="trap-graph").error()
+    job(cards=(80,), BD_EMULATED_FAULT="trap-graph").assert_right()
+
+
+def test_a_verdict_from_a_full_card_is_not_kept(job):
+    outcome = job(cards=(80,), BD_EMULATED_FAULT="full-graph-memory")
+    outcome.assert_right()
+    assert ["out of memory" in line for line in outcome.dropped()] == [True]
+    assert job(cards=(80,)).paths == ON_ANY_CARD
+
+
+def weights_hash(folder, model, dtype, names, *options, ranks=None):
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    arguments = ("--input", write_rows(folder / "in.jsonl", ["a"]), "--output", f"{folder}/out/", "--dtype", dtype)
+    run("embed", "--model", model, *arguments, *options, ranks=ranks, env=emulated(90, 90, **paths(names)))
+    return json.loads((folder / "out" / "_manifest.json").read_text())["job"]["weights"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "released"), [("fp16", "0f8133d0828978fe"), ("bf16", "c2d1b114dfc7ecd7"), ("fp8", "0f8133d0828978fe")]
+)
+def test_a_job_resumes_on_any_path_as_its_weights_hash_as_in_0_2_0(tmp_path, dtype, released):
+    for names in ("", "hopper-gemm", "deferred-norms"):
+        assert weights_hash(tmp_path, "random:tiny", dtype, names) == released, names
+    for mesh in (("--tp", 2), ("--tp", 1, "--pp", 2)):
+        assert weights_hash(tmp_path, "random:tiny", dtype, "deferred-norms", *mesh, ranks=2) == released, mesh
 
 
 @pytest.mark.parametrize("mesh", [("--tp", 2), ("--tp", 1, "--pp", 2)])
@@ -194,7 +236,7 @@ def test_graphs_with_collectives_are_checked_on_the_ranks(job, mesh):
     outcome = job(*mesh, cards=(80, 80), ranks=2, BD_EMULATED_FAULT="wrong-captured-collective")
     outcome.assert_right()
     assert outcome.paths == ON_ANY_CARD - {"graphs"}
-    assert ["wrong with NCCL" in line for line in outcome.dropped()] == [True]
+    assert ["a job's replay differs" in line for line in outcome.dropped()] == [True]
 
 
 def test_fp8_is_qualified_too(job):
@@ -210,21 +252,21 @@ def test_the_override_forces_and_forbids(job):
 
 
 @pytest.mark.parametrize(
-    ("task", "ranks", "symptom"),
+    ("task", "ranks"),
     [
-        (("embed",), None, "a cosine of"),
-        (("embed", "--dtype", "fp32", "--tp", 1, "--pp", 2), 2, "a cosine of"),
-        (("embed", "--dtype", "fp8"), None, "a cosine of"),
-        (("embed", "--dtype", "bf16", "--pooling", "none"), None, "a cosine of"),
-        (("fill-mask", "--dtype", "fp32"), None, "a score is off by"),
+        (("embed",), None),
+        (("embed", "--dtype", "fp32", "--tp", 1, "--pp", 2), 2),
+        (("embed", "--dtype", "fp8"), None),
+        (("embed", "--dtype", "bf16", "--pooling", "none"), None),
+        (("fill-mask", "--dtype", "fp32"), None),
     ],
 )
-def test_a_small_job_stops_if_its_rows_differ_from_the_cpus(task, ranks, symptom):
+def test_a_small_job_stops_if_its_rows_differ_from_the_cpus(task, ranks):
     rows = texts(*(f"{text} [MASK]" for text in ROWS))
     env = emulated(90, 90, BD_EMULATED_BLAS="wrong-1", OMPI_MCA_odls_base_sigkill_timeout="0")
     result = attempt(*task, "--model", "random:tiny", "--device", "cuda", *rows, ranks=ranks, env=env)
     assert (result.returncode, result.stdout) == (1, "")
-    assert re.search(rf"^bert_dist: .*differs from the CPU on \d of 4 checked rows \({symptom}", result.stderr, re.M)
+    assert re.search(r"^bert_dist: .*differs from the CPU on \d of 4 checked rows", result.stderr, re.M)
 
 
 def library(tmp_path, ranks, **more):

@@ -163,7 +163,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  RULE(!stream->pending, "a stream is destroyed once it has finished");
+  RULE(!stream->pending || has_trapped(), "a stream is destroyed once it has finished");
   free(stream);
   return cudaSuccess;
 }
