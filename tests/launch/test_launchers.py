@@ -69,7 +69,7 @@ def test_ranks_with_different_models(tmp_path, change, tp):
     changes = {"weights": {"seed": 1}, "config": {"hidden_act": "relu"}, "vocabulary": {"letters": "zyx"}}
     if change != "absent":
         write_model(tmp_path / "1/model", **changes[change])
-    job = [PROGRAM, "embed", "--model", "./model", "--tp", tp, "--text", "a"]
+    job = [PROGRAM, "embed", "--model", "./model", "--pooling", "mean", "--tp", tp, "--text", "a"]
     message = second_rank_differs(["--wdir", tmp_path / "0", *job], ["--wdir", tmp_path / "1", *job])
     assert ("no such folder" if change == "absent" else "the model differs") in message
 
