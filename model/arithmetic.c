@@ -12,10 +12,18 @@ static bd_dtype fastest_dtype(const bd_session *session, const bd_model *model) 
   return backend->default_dtype == BD_F16 && model->architecture.pre_norm ? BD_BF16 : backend->default_dtype;
 }
 
+/* With summands rounded to bf16 too, bert-base's empty row falls below auto's bound at --tp 2. A GPU's bf16 is only for
+ * pre-norm families. */
+static bd_numerics unquantised(const bd_backend *backend, bd_dtype dtype) {
+  bd_numerics numerics = bd_numerics_of(BD_UNQUANTISED, dtype);
+  if (dtype == BD_BF16 && backend->has_integers) numerics.collectives = BD_F32;
+  return numerics;
+}
+
 /* int16 keeps more of a weight than bf16, and every CPU has it, so one rank that prefers it decides for all. */
 bd_numerics bd_way_to_run(const bd_session *session, const bd_model *model, bd_dtype dtype) {
   if (dtype != BD_BF16 || !on_any_rank(session, session->backend->prefers_int16))
-    return bd_numerics_of(BD_UNQUANTISED, dtype);
+    return unquantised(session->backend, dtype);
   /* Pre-norm families magnify any rounding on rare rows, and int16 products are as fast from fp32. */
   return bd_numerics_of(BD_INT16, model && model->architecture.pre_norm ? BD_F32 : BD_BF16);
 }

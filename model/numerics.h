@@ -8,7 +8,8 @@ typedef struct {
   const char *name;      /* "bf16" or, where GEMMs quantise, their type and the operands': "int16+bf16" */
   const char *dtype;     /* the --dtype that it belongs to */
   bd_precision products; /* what GEMMs quantise their weights and operands to, if anything */
-  bd_dtype operands;     /* what GEMMs and attention read, and collectives carry */
+  bd_dtype operands;     /* what GEMMs and attention read */
+  bd_dtype collectives;  /* what partial sums travel in */
   bd_dtype residuals;
   bd_dtype tables; /* the vocabulary's; the small ones have the operands' type */
 } bd_numerics;
@@ -29,6 +30,6 @@ const char *bd_products_name(const bd_numerics *n);
 /* The bytes of one such weight. */
 size_t bd_weight_size(const bd_numerics *n);
 
-/* "int16+bf16: products and weights int16, operands and collectives bf16, residuals fp32, tables bf16" */
+/* "int16+bf16: products and weights int16, operands bf16, collectives bf16, residuals fp32, tables bf16" */
 void bd_numerics_describe(bd_buffer *out, const bd_numerics *n);
 void bd_numerics_append_json(bd_buffer *json, const bd_numerics *n);

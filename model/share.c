@@ -6,6 +6,7 @@ static void build_graph(bd_model *model, const bd_session *session) {
   bd_scope s = bd_root_scope(&model->graph, numerics->operands);
   s.precision = numerics->products;
   s.stream = numerics->residuals;
+  model->graph.sums_in_fp32 = numerics->collectives == BD_F32;
   model->architecture.narrow_vocabulary = numerics->tables != numerics->operands;
   const bd_architecture *a = &model->architecture;
   s.stages = model->mesh.stages;

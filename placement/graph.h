@@ -82,6 +82,7 @@ struct bd_graph {
   int result_count;
   bool is_sealed;     /* A program points into it, so builders may only ask. */
   bool splits_tokens; /* sequence parallelism: between products, a rank may keep only its share of the tokens */
+  bool sums_in_fp32;  /* the summands of 16-bit products travel unrounded */
 };
 
 void bd_graph_free(bd_graph *graph);

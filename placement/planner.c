@@ -208,7 +208,8 @@ static bd_status place_node(planner *p, bd_node node) {
     bd_value_info *out = info(p, node.out[i]);
     for (bd_axis axis = 0; axis < BD_AXES; axis++) out->placement[axis] = chosen[axis].out[i];
     out->stage = node.stage;
-    if (operation->narrow_summands && bd_dtype_size(operand) == 2) out->summand_dtype = operand;
+    if (operation->narrow_summands && bd_dtype_size(operand) == 2 && !p->graph->sums_in_fp32)
+      out->summand_dtype = operand;
   }
   bd_add_node(p->graph, node);
   return p->graph->status;

@@ -64,12 +64,16 @@ def vectors(records):
 @pytest.mark.parametrize(
     ("dtype", "env", "line"),
     [
-        ("fp32", OWN, "fp32: products and weights fp32, operands and collectives fp32, residuals fp32, tables fp32"),
-        ("bf16", ONEDNN, "bf16: products and weights bf16, operands and collectives bf16, residuals fp32, tables bf16"),
+        ("fp32", OWN, "fp32: products and weights fp32, operands fp32, collectives fp32, residuals fp32, tables fp32"),
+        (
+            "bf16",
+            ONEDNN,
+            "bf16: products and weights bf16, operands bf16, collectives fp32, residuals fp32, tables bf16",
+        ),
         (
             "bf16",
             OWN,
-            "int16+bf16: products and weights int16, operands and collectives bf16, residuals fp32, tables bf16",
+            "int16+bf16: products and weights int16, operands bf16, collectives bf16, residuals fp32, tables bf16",
         ),
     ],
 )
@@ -77,8 +81,8 @@ def test_plan_and_stats_say_what_the_numerics_are(tmp_path, dtype, env, line):
     assert plan_line("--model", "random:tiny", "--dtype", dtype, env=env) == line
     embed(tmp_path, "random:tiny", "--dtype", dtype, env=env)
     stats = json.loads((tmp_path / "stats.json").read_text())
-    form = "{name}: products and weights {weights}, operands and collectives {collectives}, residuals {residuals}, "
-    assert (form + "tables {tables}").format(**stats["numerics"]) == line
+    form = "{name}: products and weights {weights}, operands {operands}, collectives {collectives}, "
+    assert (form + "residuals {residuals}, tables {tables}").format(**stats["numerics"]) == line
     assert stats["dtype"] == dtype
 
 
