@@ -192,7 +192,7 @@ static bd_status check_epilogues(doctor *d) {
   static const double E4M3_TOLERANCE = 2e-2; /* Tensor cores sum e4m3 more coarsely than fp32. */
   bd_backend *backend = d->session->backend;
   const bd_path_choice choice = {.paths = bd_path_with_needs(BD_PATH_DEFERRED_NORMS)};
-  if (bd_sum(&d->session->world, !backend->gpu || !backend->defers_norm)) return BD_OK;
+  if (!backend->gpu || bd_sum(&d->session->world, !backend->defers_norm)) return BD_OK;
   BD_CHECK(bd_agree(&d->session->world, backend->gpu->use_paths(backend, &choice)));
   for (const bd_epilogue_case *c = bd_epilogue_cases; c < bd_epilogue_cases + bd_epilogue_case_count; c++) {
     const bool is_fp8 = c->input == BD_E4M3 || c->output == BD_E4M3;

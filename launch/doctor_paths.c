@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/printable.h"
 #include "base/words.h"
 #include "model/arithmetic.h"
 #include "model/paths/qualify.h"
@@ -16,7 +17,7 @@ static void print_report(const char *name, const bd_path_report *report, const c
   if (report->outcome == BD_UNTRIED) return;
   printf("  %-6s%-18s", verdicts[report->outcome], name);
   if (report->outcome != BD_RIGHT) {
-    printf("%s\n", report->cause);
+    printf("%s\n", bd_printable(report->cause).text);
     return;
   }
   printf("error %.1e", report->error);
@@ -26,12 +27,13 @@ static void print_report(const char *name, const bd_path_report *report, const c
 }
 
 static void print_verdict(const bd_model *model, const bd_session *session, const bd_path_verdict *v, double seconds) {
-  printf("Paths for %s in %s at tp %d, tried in %s.\n", session->options.name, session->numerics.name, model->layout.tp,
-         bd_time_in_words(seconds).text);
+  printf("Paths for %s in %s at tp %d, tried in %s.\n", bd_printable(session->options.name).text,
+         session->numerics.name, model->layout.tp, bd_time_in_words(seconds).text);
   printf("Each joins the best set before it. Times are of two layers, on a full batch and on one row:\n");
   print_report("plain", &v->plain, v->choice.paths ? "" : "taken");
   for (bd_gpu_path path = 0; path < BD_GPU_PATHS; path++)
     print_report(bd_gpu_path_name(path), &v->candidates[path], v->choice.paths & BD_ONLY(path) ? "taken" : "no gain");
+  fflush(stdout); /* The kernels' checks may yet hang. */
 }
 
 static bd_status qualify(bd_session *session, bd_path_verdict *verdict) {
@@ -54,10 +56,10 @@ bd_status bd_doctor_paths(bd_session *session, bd_path_findings *out) {
   const bd_path_set open = gpu->offered & ~override->forced & ~override->forbidden;
   *out = (bd_path_findings){0};
   if (!bd_sum(&session->world, open != 0)) return BD_OK;
-  if (!session->options.name) {
-    session->options.name = "random:tiny";
-    session->options.max_batch_tokens = (int64_t)TINY_TOKENS_PER_MULTIPROCESSOR * gpu->multiprocessors;
-  }
+  bd_model_options *options = &session->options;
+  if (!options->name && !options->max_batch_tokens)
+    options->max_batch_tokens = (int64_t)TINY_TOKENS_PER_MULTIPROCESSOR * gpu->multiprocessors;
+  if (!options->name) options->name = "random:tiny";
   bd_path_verdict verdict;
   BD_CHECK(qualify(session, &verdict));
   out->plain_is_faulty = bd_sum(&session->world, verdict.plain.outcome != BD_RIGHT);

@@ -24,6 +24,7 @@ enum {
   FILL_MASK = 1 << BD_FILL_MASK,
   PLAN = 1 << BD_PLAN,
   BENCH = 1 << BD_BENCH,
+  DOCTOR = 1 << BD_DOCTOR,
   ANSWER_JOB = 1 << BD_ANSWER,
   WINDOWS = EMBED | 1 << BD_TAG | ANSWER_JOB,
   TOKENIZE = 1 << BD_TOKENIZE,
@@ -33,7 +34,7 @@ enum {
   JOBS = (1 << BD_TASKS) - 1,
   MODELS = JOBS | PLAN | BENCH,
   MESHES = MODELS & ~TOKENIZE,
-  ALL = MODELS | 1 << BD_DOCTOR,
+  ALL = MODELS | DOCTOR,
   DEVICES = (ALL & ~TOKENIZE) | 1 << BD_NO_COMMAND,
 };
 
@@ -78,7 +79,7 @@ static const option options[] = {
   {"--stride", "N", COUNT, WINDOWS, AT(model.stride), "tokens from one piece's start to the next"},
   {"--top-k", "N", COUNT, FILL_MASK | PLAN, AT(model.top_k), "tokens to give for each mask (5)"},
   {"--activation", "auto|softmax|sigmoid|none", CHOICE, SCORES, AT(model.activation), "what turns logits into scores (as the model says)"},
-  {"--max-length", "N", COUNT, JOBS | PLAN, AT(model.max_length), "cut rows to N tokens (the model's limit)"},
+  {"--max-length", "N", COUNT, JOBS | PLAN | DOCTOR, AT(model.max_length), "cut rows to N tokens (the model's limit)"},
 
   {"--device", "auto|cpu|cuda|reference", CHOICE, DEVICES, AT(model.device), "auto takes GPUs where there are any"},
   {"--dtype", "auto|fp32|fp16|bf16|fp8|int8", CHOICE, DEVICES, AT(model.dtype), "of products; auto is fp16 on GPUs, and bf16 on CPUs that have it"},
@@ -89,7 +90,7 @@ static const option options[] = {
   {"--overlap", "[yes|no]", ANSWER, MESHES, AT(model.overlap), "under --tp, let half a batch compute while the other communicates (the planner's choice)"},
   {"--rank-memory", "MB", COUNT, MESHES, AT(model.rank_megabytes), "the most that a rank's weights and activations may take (its share of the device)"},
   {"--threads", "N", COUNT, ALL, AT(model.threads), "for each rank (its share of the host's cores)"},
-  {"--max-batch-tokens", "N", COUNT, JOBS | PLAN, AT(model.max_batch_tokens), "tokens in a batch (to suit the device)"},
+  {"--max-batch-tokens", "N", COUNT, JOBS | PLAN | DOCTOR, AT(model.max_batch_tokens), "tokens in a batch (to suit the device)"},
 
   {"--on-error", "stop|skip", CHOICE, JOBS, AT(on_error), "skip lists bad rows in a file beside the output (stop)"},
   {"--limit", "N", BIG_COUNT, JOBS | BENCH, AT(limit), "do the first N rows, and project the whole job's time and size; bench samples them (10000)"},
