@@ -14,6 +14,9 @@ static const char *const usual_pair_names[][2] = {
     {"question", "context"}, {"query", "document"}, {"query", "passage"}, {"query", "text"},
     {"question", "passage"}, {"text", "text_pair"}, {"text", "pair"},     {"sentence1", "sentence2"}};
 
+/* Beside any text, these may be the other half of a pair. */
+static const char *const usual_partner_names[] = {"question", "query", "premise", "hypothesis"};
+
 static const char *const output_keys[] = {
     "row",   "id",    "embedding", "masks",  "input_ids", "start",  "end",       "error",    "token_type_ids", "values",
     "label", "score", "scores",    "logits", "entities",  "answer", "truncated", "token_id", "indices"};
@@ -132,6 +135,22 @@ static bool fits(const chooser *c, const char *given, const char *usual) {
   return given ? bd_are_alike(given, usual) : find(c, usual) >= 0;
 }
 
+static bd_status ask_text_or_pair(const chooser *c, const char *text, const char *pair) {
+  bd_set_error(
+      "%s: a row may be one text, or the pair of \"%s\" and \"%s\"; give --text-field, and for a pair also "
+      "--pair-field",
+      c->path, text, pair);
+  return bd_list_fields(c->seen);
+}
+
+static bd_status check_text_is_alone(const chooser *c) {
+  const int text = find_usual_text(c);
+  for (size_t i = 0; i < BD_COUNT(usual_partner_names) && text >= 0; i++)
+    if (find(c, usual_partner_names[i]) != BD_ABSENT)
+      return ask_text_or_pair(c, usual_partner_names[i], c->seen.fields[text].name);
+  return BD_OK;
+}
+
 /* Names whichever of the two texts the options leave open. */
 static bd_status name_pair(const chooser *c, bool needed, const char **text, const char **pair) {
   if (*text && *pair) return BD_OK;
@@ -141,13 +160,9 @@ static bd_status name_pair(const chooser *c, bool needed, const char **text, con
   if (found >= 0 && !*text) *text = usual_pair_names[found][0];
   if (found >= 0 && !*pair) *pair = usual_pair_names[found][1];
   /* Only "text_pair" is sure to be a second text. A "query" beside a "text" may be how the text was collected. */
-  if (!needed && *pair && strcmp(*pair, "text_pair") != 0 && find_usual_text(c) != BD_ABSENT) {
-    bd_set_error(
-        "%s: a row may be one text, or the pair of \"%s\" and \"%s\"; give --text-field, and for a pair also "
-        "--pair-field",
-        c->path, *text, *pair);
-    return bd_list_fields(c->seen);
-  }
+  if (!needed && *pair && strcmp(*pair, "text_pair") != 0 && find_usual_text(c) != BD_ABSENT)
+    return ask_text_or_pair(c, *text, *pair);
+  if (!needed && found == BD_ABSENT) BD_CHECK(check_text_is_alone(c));
   const bool is_tokenised = find(c, bd_token_fields[BD_INPUT_IDS]) >= 0;
   if (*pair || !c->seen.count || (found == BD_ABSENT && (is_tokenised || !needed))) return BD_OK;
   bd_set_error("%s: cannot tell which two fields are the pair; give --text-field and --pair-field", c->path);

@@ -76,6 +76,18 @@ static bool all_lines_are_quoted(bd_text text, char newline) {
   return quoted;
 }
 
+/* A word that may be a column's name, above a line that is quoted as CSV must quote a comma or a quote. */
+static bool may_be_one_column(bd_text text, char newline) {
+  const bd_text name = bd_trim(first_line(text, newline));
+  if (bd_count_byte(name, ' ')) return false;
+  for (text = after_first_line(text, newline); text.size; text = after_first_line(text, newline)) {
+    const bd_text line = bd_trim(first_line(text, newline));
+    const bool is_quoted = bd_starts_with(line, "\"") && line.data[line.size - 1] == '"';
+    if (is_quoted && (bd_count_byte(line, ',') || bd_count_byte(line, '"') > 2)) return true;
+  }
+  return false;
+}
+
 /* Tells an array from JSON lines whose first row is one, and both from objects that are spread over lines. */
 static bd_status find_json_state(bd_scanner *scanner) {
   bd_text head;
@@ -117,10 +129,11 @@ static bd_status choose_format(bd_arena *arena, const bd_input_options *options,
   }
   if (!named_text && !has_header && all_lines_are_quoted(text, scanner->newline))
     return ask(scanner, "JSON's strings or quoted cells", "jsonl or csv");
-  const bool is_one_word = shape.rows == 1 && shape.columns == 1;
-  const bool opens_with_names = shape.header_line && !shape.rows_above && !shape.padded && !is_one_word;
+  const bool is_text_column = shape.columns == 1 && (named_text || shape.rows == 1);
+  const bool opens_with_names = shape.header_line && !shape.rows_above && !shape.padded && !is_text_column;
   if (has_header || opens_with_names || names_its_field || (regular && !named_text) || options->header)
     return ask(scanner, "a table", shape.delimiter == '\t' ? "tsv" : "csv");
+  if (!named_text && may_be_one_column(text, scanner->newline)) return ask(scanner, "a table of one column", "csv");
   if (!named_text && text.size) bd_notice("input with no known extension is read as plain text, a row for each line");
   return bd_input_format_named("text", format);
 }

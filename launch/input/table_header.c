@@ -59,16 +59,31 @@ static bd_status name_columns(bd_arena *arena, bd_scanner *scanner, bool has_hea
   return BD_OK;
 }
 
+enum { SENTENCE_WORDS = 4 };
+
 typedef struct {
-  int64_t bytes;
-  bool has_prose;
-  bool has_own_name; /* in a cell, and not in a copy of the header */
+  int most_words; /* in one cell */
+  int repeats;    /* of the first row's cell, outside copies of that row */
+  int filled, values;
 } column_sample;
 
-/* Unlike a label or a key. Some scripts have no spaces. */
-static bool may_be_prose(bd_text cell) {
-  for (size_t i = 0; i < cell.size; i++)
-    if (cell.data[i] == ' ' || !isascii(cell.data[i])) return true;
+/* Words start with a letter. Chinese and Japanese have no spaces, and about two characters to a word. */
+static int count_words(bd_text cell) {
+  int words = 0, characters = 0;
+  for (size_t i = 0; i < cell.size; i++) {
+    const uint8_t byte = cell.data[i];
+    if (byte >= 0xE3 && byte <= 0xE9) /* U+3000 to U+9FFF */
+      characters++;
+    else if (i == 0 || bd_is_space(cell.data[i - 1]))
+      words += isalpha(byte) || !isascii(byte);
+  }
+  return words + (characters + 1) / 2;
+}
+
+/* Such as a number, a key or a date. */
+static bool is_value(bd_text cell, int words) {
+  for (size_t i = 0; i < cell.size && words < SENTENCE_WORDS; i++)
+    if (isdigit((uint8_t)cell.data[i])) return true;
   return false;
 }
 
@@ -83,37 +98,49 @@ static bd_status sample_columns(const bd_scanner *scanner, bd_cells *cells, bd_s
     BD_CHECK(bd_cells_split(cells, &preview.layout, &row));
     if (cells->count != seen.count || bd_same_bytes(row.bytes, scanner->header)) continue;
     for (int i = 0; i < seen.count; i++) {
-      seen.fields[i].holds_text |= !bd_is_numeric(cells->cells[i]);
-      columns[i].bytes += cells->cells[i].size;
-      columns[i].has_prose |= may_be_prose(cells->cells[i]);
-      columns[i].has_own_name |= bd_same_bytes(cells->cells[i], bd_text_of(seen.fields[i].name));
+      const bd_text cell = cells->cells[i];
+      const int words = count_words(cell);
+      seen.fields[i].holds_text |= !bd_is_numeric(cell);
+      columns[i].most_words = bd_max(columns[i].most_words, words);
+      columns[i].repeats += bd_same_bytes(cell, bd_text_of(seen.fields[i].name));
+      columns[i].filled += cell.size > 0;
+      columns[i].values += is_value(cell, words);
     }
   }
   return BD_OK;
 }
 
-static bool is_identifier(const char *name) {
-  while (isalnum((unsigned char)*name) || *name == '_') name++;
-  return !*name;
+static bool holds_values(column_sample column) { return column.filled && column.values == column.filled; }
+
+/* "text" and "id" are seldom data, unless what is beside them starts as a sentence does: text,Hello. */
+static bool reads_as_names(const char *usual, const char *other) {
+  const bool starts_sentence = islower((uint8_t)*usual) && !islower((uint8_t)*other);
+  return (bd_are_alike(usual, "text") || bd_are_alike(usual, "id")) && !starts_sentence;
 }
 
-/* One usual name is weak evidence of a header, since "document" may be a category and "id" a language. It is not
- * enough if the name comes again below, or if a column that is as likely to hold the texts starts with what could be
- * one. */
+/* A usual name may be data, since "document" is also a category and "id" a language. Its column then holds short
+ * labels, and the texts are in another. */
 static bool may_be_data(const bd_names *expected, bd_seen_fields seen, const column_sample *columns) {
-  int named = BD_ABSENT;
+  const char *usual = "";
+  int label_words = 0, repeats = 0;
   for (int i = 0; i < seen.count; i++) {
-    if (!bd_is_expected(expected, bd_text_of(seen.fields[i].name))) continue;
-    if (named != BD_ABSENT) return false;
-    named = i;
+    const char *name = seen.fields[i].name;
+    if (!bd_is_expected(expected, bd_text_of(name))) continue;
+    if (columns[i].most_words >= SENTENCE_WORDS || (bd_are_alike(name, "id") && holds_values(columns[i]))) return false;
+    if (!*usual) usual = name;
+    label_words = bd_max(label_words, columns[i].most_words);
+    repeats += columns[i].repeats;
   }
-  if (named == BD_ABSENT || seen.count == 1) return false;
   for (int i = 0; i < seen.count; i++) {
-    const bool holds_numbers = columns[i].bytes && !seen.fields[i].holds_text;
-    const bool rivals = !holds_numbers && (columns[i].bytes >= columns[named].bytes || !columns[named].has_prose);
-    if (i != named && rivals && !is_identifier(seen.fields[i].name)) return true;
+    const char *name = seen.fields[i].name;
+    const bool holds_numbers = holds_values(columns[i]) && !columns[i].most_words;
+    if (bd_is_expected(expected, bd_text_of(name)) || holds_numbers) continue;
+    if (count_words(bd_text_of(name)) >= SENTENCE_WORDS) return true;
+    const int signs = repeats + (columns[i].most_words > label_words);
+    const int signs_allowed = reads_as_names(usual, name) ? 1 : 0;
+    if (!holds_values(columns[i]) && signs > signs_allowed) return true;
   }
-  return columns[named].has_own_name;
+  return false;
 }
 
 static bd_status refuse_first_row(const bd_input_options *options, int64_t line, const char *path,
@@ -144,7 +171,8 @@ static bd_status read_header(bd_arena *arena, const bd_input_options *options, i
   column_sample *columns;
   BD_TRY(BD_NEW(arena, columns, seen.count));
   BD_TRY(sample_columns(scanner, &cells, seen, columns));
-  if (stated == BD_HEADER_UNSTATED && !options->text_field) {
+  const bool names_a_field = options->text_field || options->pair_field || options->id_field || options->keep_fields;
+  if (stated == BD_HEADER_UNSTATED && !names_a_field) {
     bd_names expected;
     BD_TRY(bd_expected_names(arena, options, &expected));
     if (may_be_data(&expected, seen, columns)) BD_TRY(refuse_first_row(options, line, path, seen));

@@ -52,6 +52,10 @@ READINGS = {
     "the same as a pair": ("text,query", "--text-field query --pair-field text", ["query", "text"]),
     "a currency pair": ("text,pair", "--text-field text", ["text"]),
     "a text beside a pair": ("body,sentence1,sentence2", "--text-field body", ["body"]),
+    "QNLI": ("question,sentence,label", "--text-field question --pair-field sentence", ["question", "sentence"]),
+    "BoolQ": ("question,passage,label", "--text-field question --pair-field passage", ["question", "passage"]),
+    "ReCoRD": ("passage,query,answers", "--text-field passage --pair-field query", ["passage", "query"]),
+    "a hypothesis beside the text": ("Text,Hypothesis", "--text-field text", ["Text"]),
     "a stated second text": ("text,text_pair", "", ["text", "text_pair"]),
     "two sentences": ("sentence1,sentence2,label", "", ["sentence1", "sentence2"]),
 }
@@ -67,6 +71,12 @@ def test_classify_asks_where_a_text_and_a_pair_both_fit(tmp_path, classify, head
     literal = [word for option, name in zip(["--text", "--pair"], used, strict=False) for word in (option, f"{name} a")]
     assert json_lines(result.stdout) == rows(*classify, *literal)
     assert answer or f'the text is "{used[0]}", paired with "{used[1]}"' in result.stderr
+
+
+@pytest.mark.parametrize("names", ["premise hypothesis", "question1 question2", "paragraph question answer"])
+def test_classify_takes_no_half_of_another_pair(tmp_path, classify, names):
+    source = write_rows(tmp_path / "in.jsonl", [dict.fromkeys(names.split(), "a") | {"label": 0}])
+    assert "--text-field" in refusal(*classify, "--input", source)
 
 
 CUT = {

@@ -111,6 +111,11 @@ TEXTS = {
     "piped brackets": ("-", "[MASK] is here\n{name} too\n", "", ["[MASK] is here", "{name} too"]),
     "piped prose with commas": ("-", "Hello, you\nYes, me\n", "", ["Hello, you", "Yes, me"]),
     "piped word": ("-", "text\n", "", ["text"]),
+    "piped speech": ("-", 'She said\n"Yes, me"\nno\n', "", ["She said", '"Yes, me"', "no"]),
+    "piped words, one in quotes": ("-", 'a\n"b"\nc\n', "", ["a", '"b"', "c"]),
+    "a usual name first in .txt": ("a.txt", "Content\nhello\n", "", ["Content", "hello"]),
+    "the same above quotes": ("a.txt", 'text\nhello\n"a, b"\n', "", ["text", "hello", '"a, b"']),
+    "the same above commas": ("a.txt", "body\na,b\nc,d\n", "", ["body", "a,b", "c,d"]),
     "joined with their BOMs": ("a.txt", "\ufeffa\n\ufeffb\n", "", ["a", "b"]),
     "a CR in a long first line": ("a.txt", "a\r" + LONG + "\nb" * 1000, "", ["a\r" + LONG] + ["b"] * 1000),
     "CR after a long first line": ("a.txt", LONG + "\ra\rb", "", [LONG, "a", "b"]),
@@ -146,21 +151,73 @@ def test_texts(tmp_path, name, content, options, texts):
     assert read(tmp_path, name, content, options).texts == texts
 
 
+# Each table's rows, with " / " between them, and the column of its texts.
+WITH_HEADER = {
+    "id,Review Text / 1,hello there": 1,
+    "id,review / a,hello there": 1,
+    "id,What did you think of it? / R_1x,It was all very good": 1,
+    "text,Created At / hello,2024-01-01 10:00:00": 0,
+    "text,Created At / hello,Jan 4 2024 10:00 AM": 0,
+    "Product Name,Text / Acme Deluxe Drip Coffee Maker,Good": 1,
+    "text,source url / hello there,https://example.com/a/long/path": 0,
+    "text,part-of-speech / run,verb / cat,noun": 0,
+    "text,catégorie / courir,verbe": 0,
+    "text,作成者 / 猫,山田": 0,
+    "text,definition / cat,a small animal with fur": 0,
+    "text,label / hello,a / text,b": 0,
+    "text,Label / the cat sat down,a / text,b / text,c": 0,
+    "text,How would you rate us? / good,5": 0,
+    "content,Would you buy it again? / It broke in a week,No": 0,
+}
+WITHOUT_HEADER = [
+    "document,The quick brown fox",
+    "document,The quick brown fox / image,A cat",
+    "document,The quick brown fox / web page,A cat",
+    "document,The quick brown fox / image,Figure 1",
+    "document,The quick brown fox,N/A / image,A cat,5",
+    "document,Hello / image,A cat on the mat",
+    "document,Hello / image,Figure 1 shows a cat",
+    "Document,Hello there / Image,A cat",
+    "document,你好 / image,垫子上有一只猫",
+    "text,Hello / image,A cat on the mat",
+    "text,the quick brown fox / image,a cat",
+    "text,document,The quick brown fox / image,photo,A cat",
+    "text,document,Hello / image,photo,A cat on the mat",
+    "text,Fox / image,Cat / text,Dog",
+    "text,fox / image,a cat / text,dog",
+    "text,fox / text,cat / text,dog",
+    "id,Selamat pagi / en,Good morning",
+]
+
+
+@pytest.mark.parametrize("rows", WITH_HEADER)
+def test_a_real_header_needs_no_option(tmp_path, rows):
+    texts = [row.split(",")[WITH_HEADER[rows]] for row in rows.split(" / ")[1:]]
+    assert read(tmp_path, "a.csv", rows.replace(" / ", "\n")).texts == texts
+
+
+@pytest.mark.parametrize("rows", WITHOUT_HEADER)
+def test_asks_about_a_first_row_that_may_be_data(tmp_path, rows):
+    read(tmp_path, "a.csv", rows.replace(" / ", "\n")).assert_refused("whether this is a header", "--header none")
+
+
+def test_an_option_that_names_a_column_settles_the_header(tmp_path):
+    assert read(tmp_path, "a.csv", "key,Review\na,It was all very good", "--id-field key").fields == [{"id": "a"}]
+
+
 REFUSED = {
     "no header": ("a.csv", "A man,A dog,5.0\nA cat,A hat,1\n", "", ["a.csv, line 1", "--header none"]),
     "no header, column by number": ("a.csv", "1,a\n2,b\n", "--text-field 1", ["--header none"]),
     "a usual name as data": ("a.csv", "7,content\n8,sad\n", "", ["--header none"]),
     "a usual name in a later row": ("a.csv", "a,b\nc,text\nd,e\n", "", ["--header LINE"]),
-    "a category first": ("a.csv", "document,The quick brown fox\nimage,A cat\n", "", ["--header none"]),
-    "a category in the only row": ("a.csv", "document,The quick brown fox\n", "", ["--header none"]),
-    "a category that recurs": ("a.tsv", "text\tFox\nimage\tCat\ntext\tDog\n", "", ["--header none"]),
-    "a language first": ("a.csv", "id,Selamat pagi\nen,Good morning\n", "", ["--header none"]),
     "more CRs than LFs": ("a.txt", "a\rb\rc\n", "", ["2 CR and 1 LF", "--input-format text"]),
     "piped column": ("-", 'text\nhello\n"a, b"\n', "", ["standard input", "--input-format csv"]),
     "piped column with no header": ("-", '"a ""b"""\n"c"\n', "", ["standard input", "csv"]),
     "piped header alone": ("-", "id,text\n", "", ["--input-format csv"]),
     "piped array under a comment": ("-", "// today\n" + json.dumps(OBJECTS, indent=1), "", ["looks like JSON"]),
-    "column named .txt": ("a.txt", "sentence\nhello\n", "", ["--input-format csv"]),
+    "piped column of any name": ("-", 'review\nhello\n"a, b"\n', "", ["one column", "--input-format csv"]),
+    "piped column with doubled quotes": ("-", 'review\r\n"a ""b"""\r\nc\r\n', "", ["one column"]),
+    "column named .txt and by an option": ("a.txt", "body\nhello\n", "--text-field body", ["--input-format csv"]),
     "bzip2": ("a.txt.bz2", bz2.compress(b"a", 1), "", ["bzip2", "unpack"]),
     "xz, whatever the encoding": ("a.txt.xz", lzma.compress(b"a"), "--encoding cp1252", ["with xz", "unpack"]),
     "tar": ("a.tar", tar("a"), "", ["tar archive"]),
