@@ -166,14 +166,15 @@ bd_status bd_model_try(const bd_model *model, bd_session *session) {
   return BD_OK;
 }
 
-bd_status bd_model_review(const bd_model *model, const bd_session *session) {
+bd_status bd_model_review(const bd_model *model, const bd_session *session, bd_review *out) {
+  *out = (bd_review){0};
   if (!bd_is_on_trial(session)) return BD_OK;
   bd_path path;
   verdict v;
   if (!recall_verdict(model, session, path, &v)) BD_CHECK(reach_verdict(model, session, path, &v));
   if (keeps_numerics(&v, session) || !*v.numerics) return BD_OK;
-  bd_notice("%s, but the job keeps to what it began in; --overwrite starts again in %s",
-            reason_for(&v, model, session).text, v.numerics);
+  snprintf(out->fault, sizeof out->fault, "%s", reason_for(&v, model, session).text);
+  snprintf(out->better, sizeof out->better, "%s", v.numerics);
   return BD_OK;
 }
 

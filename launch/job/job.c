@@ -254,13 +254,13 @@ static bool keeps_work(const bd_job *job) {
 }
 
 /* Collective. The run's own failure is the one to report. */
-static bd_status abandon(bd_job *job, bd_status status, const bd_counts *counts) {
+static bd_status abandon(bd_job *job, bd_status status, int64_t finished_rows) {
   const bd_group *world = &job->session->world;
   char reason[BD_MESSAGE_BYTES];
   snprintf(reason, sizeof reason, "%s", bd_error());
   file_step(job, job->station, leave_unfinished);
   file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER, abandon_folder);
-  const uint64_t rows = bd_sum(world, world->rank == 0 && keeps_work(job) ? counts->rows - counts->skipped : 0);
+  const uint64_t rows = bd_sum(world, world->rank == 0 && keeps_work(job) ? finished_rows : 0);
   if (!rows || status == BD_ERR_USAGE) return bd_fail(status, "%s", reason);
   return bd_fail(status, "%s; %" PRIu64 " finished rows are kept for the next run", reason, rows);
 }
@@ -269,8 +269,7 @@ static bd_status abandon(bd_job *job, bd_status status, const bd_counts *counts)
 static bd_status conclude(bd_job *job) {
   const bd_group *world = &job->session->world;
   const bd_counts counts = world->rank ? (bd_counts){0} : bd_station_progress(job->station).counts;
-  const bd_status verdict = bd_job_judge_sample(job, !world->rank && bd_station_progress(job->station).resumed.rows);
-  job->folder.fell_short = verdict != BD_OK;
+  const bd_status verdict = bd_job_judge_sample(job);
   if (job->station) bd_station_release(job->station, verdict);
   bool work_left = false;
   bd_status status = bd_agree(world, job->station ? bd_station_outcome(job->station, &work_left) : BD_OK);
@@ -278,7 +277,7 @@ static bd_status conclude(bd_job *job) {
   if (status == BD_OK && bd_sum(world, bd_all_skipped(&counts)))
     status = bd_fail(BD_ERR_INPUT, "every row is bad%s",
                      job->output.kind == BD_TO_FOLDER ? "; the .errors.jsonl files of the output say why" : "");
-  if (status != BD_OK) return abandon(job, status, &counts);
+  if (status != BD_OK) return abandon(job, status, verdict == BD_OK ? counts.rows - counts.skipped : 0);
   BD_CHECK(file_step(job, world->rank == 0 && job->output.kind == BD_TO_FOLDER, end_folder));
   return bd_report_success(job, bd_now() - job->run_started);
 }

@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "base/cache.h"
 #include "base/json.h"
-#include "base/random.h"
 #include "dist/watchdog.h"
 #include "launch/output/earlier.h"
+#include "launch/output/manifest.h"
 #include "model/arithmetic.h"
 #include "model/trial.h"
 
@@ -56,41 +55,45 @@ static bd_status load_as_earlier(bd_job *job, bd_session *session, bool *continu
   return BD_OK;
 }
 
+/* Collective. */
+static bool adds_to_finished_folder(const bd_job *job) {
+  const bd_group *world = &job->session->world;
+  const bool looks = world->rank == 0 && job->output.kind == BD_TO_FOLDER;
+  bd_watchdog_at_files(looks);
+  const bool adds = looks && bd_manifest_says_complete(&job->output) && !bd_folder_is_complete(&job->folder, true);
+  bd_watchdog_at_files(false);
+  return bd_sum(world, adds);
+}
+
+/* Collective. Numerics that fail the trial may finish the job that began in them, but start no other. */
+static bd_status review_earlier_numerics(const bd_job *job) {
+  bd_review review;
+  BD_CHECK(bd_model_review(&job->model, job->session, &review));
+  if (!*review.fault) return BD_OK;
+  if (adds_to_finished_folder(job))
+    return bd_fail(BD_ERR_USAGE,
+                   "%s, and %s was finished in it; --dtype %s adds to it all the same, and --overwrite redoes it in %s",
+                   review.fault, job->output.path, job->session->numerics.dtype, review.better);
+  bd_notice("%s, but the job keeps to what it began in; --overwrite starts again in %s", review.fault, review.better);
+  return BD_OK;
+}
+
 bd_status bd_job_start_model(bd_job *job, bd_session *session) {
   bd_model *model = &job->model;
   BD_CHECK(bd_resolve_numerics(session, model));
   const bd_numerics fastest = session->numerics;
   bool continues = false;
   if (bd_is_auto(&session->options) && !job->output.overwrite) BD_CHECK(load_as_earlier(job, session, &continues));
-  if (continues) return bd_model_review(model, session);
+  if (continues) return review_earlier_numerics(job);
   session->numerics = fastest;
   BD_CHECK(bd_model_start(model, session));
   job->names_numerics = session->numerics.products && strcmp(session->numerics.name, fastest.name) != 0;
   return bd_job_settle_identity(job);
 }
 
-/* A run that continues another samples only its own rows. So a shortfall is remembered, or running the same command
- * again would publish the rows that fell short. */
-static void remember_shortfall(bd_job *job, bool has_resumed) {
-  uint64_t key = bd_random_bits(job->output.identity_hash, bd_random_seed(job->output.path));
-  for (const bd_source *source = job->sources; source < job->sources + job->source_count; source++)
-    key = bd_random_bits(key, source->bytes + source->modified);
-  key = bd_random_bits(key, job->shard);
-  bd_estimate *estimate = &job->sample.estimate;
-  bd_path path;
-  if (bd_cache_path(path, "shortfalls", &key, sizeof key) != BD_OK) return;
-  if (bd_estimate_check(estimate, job->session, true) != BD_OK)
-    bd_cache_keep(path, &(bd_estimate[]){*estimate}, sizeof *estimate);
-  else if (has_resumed)
-    bd_cache_read(path, estimate, sizeof *estimate);
-  else
-    bd_remove_file(path);
-}
-
-bd_status bd_job_judge_sample(bd_job *job, bool has_resumed) {
+bd_status bd_job_judge_sample(bd_job *job) {
   const bd_group *world = &job->session->world;
   if (!bd_is_8_bit(job->session->numerics.products)) return BD_OK;
   job->sample.estimate = bd_estimate_total(&job->sample.estimate, world);
-  if (world->rank == 0) remember_shortfall(job, has_resumed);
   return bd_agree(world, world->rank ? BD_OK : bd_estimate_check(&job->sample.estimate, job->session, true));
 }

@@ -8,4 +8,4 @@
 bd_status bd_job_start_model(bd_job *job, bd_session *session);
 
 /* Collective, after the run. Sums up the replicas' samples, and fails if they show that 8 bits were too few. */
-bd_status bd_job_judge_sample(bd_job *job, bool has_resumed);
+bd_status bd_job_judge_sample(bd_job *job);

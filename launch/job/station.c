@@ -1,5 +1,6 @@
 #include "launch/job/station.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -21,6 +22,7 @@ struct bd_station {
 
   pthread_mutex_t writing;
   bd_unit *units;        /* all that are unfinished */
+  bd_buffer parked;      /* a bd_parked_unit for each that only awaits the verdict */
   bd_progress *progress; /* by station */
   bd_status status;
   bool failed_in_writing, awaits_verdict;
@@ -32,7 +34,7 @@ bd_status bd_station_open(const bd_job *job, bd_station **out) {
   if (station) station->progress = calloc(job->station_count, sizeof *station->progress);
   if (!station || !station->progress) return bd_fail(BD_ERR_MEMORY, "out of memory");
   station->job = job;
-  station->awaits_verdict = job->output.kind == BD_TO_FILE && bd_is_8_bit(job->session->numerics.products);
+  station->awaits_verdict = job->output.kind != BD_TO_STREAM && bd_is_8_bit(job->session->numerics.products);
   station->rows_left = job->options->limit ? job->options->limit : INT64_MAX;
   pthread_mutex_init(&station->reading, NULL);
   pthread_mutex_init(&station->writing, NULL);
@@ -80,8 +82,9 @@ static bd_status write_in_order(bd_station *station, bd_unit *unit) {
     bd_buffer_free(next); /* After a failure the gap stays, so nothing later is written. */
     BD_CHECK(status);
   }
-  if (!unit->exhausted || unit->written < unit->handed || station->awaits_verdict) return BD_OK;
-  BD_CHECK(bd_sink_finish(&unit->sink));
+  if (!unit->exhausted || unit->written < unit->handed) return BD_OK;
+  if (station->awaits_verdict && !unit->source) return BD_OK; /* It stays open, since its input may be a pipe. */
+  BD_CHECK(station->awaits_verdict ? bd_unit_park(unit, &station->parked) : bd_sink_finish(&unit->sink));
   bd_unit **link = &station->units;
   while (*link != unit) link = &(*link)->next;
   *link = unit->next;
@@ -119,6 +122,8 @@ static void take_next_unit(bd_station *station, bd_buffer *message) {
   bd_unit *unit;
   bd_progress resumed = {0};
   const bd_status status = bd_unit_open(station->job, number, station->rows_left, &unit, &resumed);
+  if (status == BD_OK && unit->reader && unit->next_row && !station->job->options->quiet)
+    bd_notice("continuing %s from row %" PRId64, unit->sink.target, unit->next_row);
   station->rows_left -= resumed.counts.rows;
   pthread_mutex_lock(&station->writing);
   fail(station, status, false);
@@ -204,9 +209,17 @@ int64_t bd_station_read_bytes(const bd_station *station) {
 
 void bd_station_release(bd_station *station, bd_status verdict) {
   fail(station, verdict, false);
-  if (!station->awaits_verdict || station->status != BD_OK || !station->units) return;
+  if (!station->awaits_verdict) return;
   station->awaits_verdict = false;
-  advance(station, station->units);
+  const bd_parked_unit *parked = (const bd_parked_unit *)station->parked.data;
+  const size_t count = station->parked.size / sizeof *parked;
+  if (verdict != BD_OK) {
+    for (bd_unit *unit = station->units; unit; unit = unit->next) bd_sink_disown(&unit->sink);
+    for (size_t i = 0; i < count; i++) bd_parked_unit_drop(station->job, &parked[i]);
+  }
+  for (size_t i = 0; i < count && station->status == BD_OK; i++)
+    fail(station, bd_parked_unit_finish(station->job, &parked[i]), true);
+  if (station->units && station->status == BD_OK) advance(station, station->units);
 }
 
 bd_status bd_station_outcome(const bd_station *station, bool *work_left) {
@@ -227,6 +240,7 @@ void bd_station_close_units(bd_station *station) {
 void bd_station_close(bd_station *station) {
   if (!station) return;
   bd_station_close_units(station);
+  bd_buffer_free(&station->parked);
   free(station->progress);
   free(station);
 }

@@ -19,8 +19,8 @@ bd_progress bd_station_progress(bd_station *station);
 /* Once no thread uses it: how much of the input it has read itself. */
 int64_t bd_station_read_bytes(const bd_station *station);
 
-/* Once no thread uses it. An 8-bit job's one output file gets its name only now, if the `verdict` on its sample allows.
- */
+/* Once no thread uses it. An 8-bit job's files get their names only now. If the `verdict` on its sample is a failure,
+ * their work is dropped instead, since a run that continued it would not sample those rows. */
 void bd_station_release(bd_station *station, bd_status verdict);
 
 /* Once no thread uses it: its failure, if any. Tells whether work is left that it had taken on or not yet given out. */

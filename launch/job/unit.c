@@ -1,6 +1,5 @@
 #include "launch/job/unit.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "dist/watchdog.h"
@@ -52,8 +51,6 @@ static bd_status resume(const bd_job *job, bd_unit *unit) {
   if (unit->sink.published) {
     bd_reader_close(unit->reader);
     unit->reader = NULL;
-  } else if (unit->next_row && !job->options->quiet) {
-    bd_notice("continuing %s from row %" PRId64, unit->sink.target, unit->next_row);
   }
   return BD_OK;
 }
@@ -85,7 +82,7 @@ static bd_status open_in_folder(const bd_job *job, bd_unit *unit, int64_t most_r
   sink->source = unit->source;
   sink->stamp = stamp;
   BD_CHECK(bd_sink_recover(sink));
-  BD_CHECK(bd_receipt_read(&unit->arena, output, path, &sink->replaced));
+  BD_CHECK(bd_folder_receipt(&unit->arena, output, unit->source, &sink->replaced));
   BD_CHECK(bd_receipt_check(&sink->replaced, output, unit->source, &stamp, job->options->limit ? most_rows : INT64_MAX,
                             &finished));
   if (!finished) return resume(job, unit);
@@ -94,9 +91,13 @@ static bd_status open_in_folder(const bd_job *job, bd_unit *unit, int64_t most_r
   return pass_finished(unit, &sink->replaced);
 }
 
+static const bd_source *source_of(const bd_job *job, int64_t number) {
+  return &job->sources[job->shard + number * job->shards];
+}
+
 static bd_status open_output(const bd_job *job, bd_unit *unit, int64_t most_rows) {
   if (job->output.kind == BD_TO_FOLDER) {
-    unit->source = &job->sources[job->shard + unit->number * job->shards];
+    unit->source = source_of(job, unit->number);
     return open_in_folder(job, unit, most_rows);
   }
   BD_CHECK(bd_sink_open(&unit->sink, &job->output, job->output.path, most_rows));
@@ -145,4 +146,39 @@ void bd_unit_close(bd_unit *unit) {
   bd_arena_free(&unit->arena);
   free(unit->waiting);
   free(unit);
+}
+
+bd_status bd_unit_park(const bd_unit *unit, bd_buffer *parked) {
+  const bd_parked_unit entry = {unit->number, unit->sink.most_rows, unit->sink.counts.rows};
+  bd_buffer_append(parked, &entry, sizeof entry);
+  return bd_buffer_status(parked);
+}
+
+bd_status bd_parked_unit_finish(const bd_job *job, const bd_parked_unit *parked) {
+  bd_status status = BD_OK;
+  bd_unit *unit;
+  bd_buffer chunk = {0};
+  int64_t more;
+  BD_TRY(bd_unit_open(job, parked->number, parked->most_rows, &unit, &(bd_progress){0}));
+  if (!unit->reader) goto done;
+  BD_TRY(bd_unit_read(job, unit, parked->most_rows - unit->next_row, &chunk, &more));
+  if (more || unit->next_row != parked->rows)
+    BD_TRY(bd_fail(BD_ERR_INPUT, "%s or the work on it changed while the job ran; run it again", unit->source->path));
+  bd_watchdog_at_files(true);
+  status = bd_sink_finish(&unit->sink);
+done:
+  bd_unit_close(unit);
+  bd_watchdog_at_files(false);
+  bd_buffer_free(&chunk);
+  return status;
+}
+
+void bd_parked_unit_drop(const bd_job *job, const bd_parked_unit *parked) {
+  bd_path target;
+  bd_sink sink;
+  if (!parked->rows || bd_folder_target(target, &job->output, source_of(job, parked->number)) != BD_OK) return;
+  bd_watchdog_at_files(true);
+  if (bd_sink_open(&sink, &job->output, target, parked->most_rows) == BD_OK) bd_sink_disown(&sink);
+  bd_sink_close(&sink);
+  bd_watchdog_at_files(false);
 }

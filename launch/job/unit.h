@@ -35,3 +35,17 @@ bd_status bd_unit_read(const bd_job *job, bd_unit *unit, int64_t most_rows, bd_b
 
 /* Accepts NULL. */
 void bd_unit_close(bd_unit *unit);
+
+/* A folder's unit whose rows are all written, and whose files have no names yet. There may be too many to keep open. */
+typedef struct {
+  int64_t number, most_rows, rows;
+} bd_parked_unit;
+
+/* Appends one to `parked`. The caller closes the unit. */
+bd_status bd_unit_park(const bd_unit *unit, bd_buffer *parked);
+
+/* Takes up its work as a rerun would, and gives the files their names. */
+bd_status bd_parked_unit_finish(const bd_job *job, const bd_parked_unit *parked);
+
+/* Removes its work. */
+void bd_parked_unit_drop(const bd_job *job, const bd_parked_unit *parked);

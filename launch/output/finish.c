@@ -126,7 +126,7 @@ static bd_status plan_receipt(publisher *p) {
 
 static bd_status plan_removal(const bd_listed_file *file, void *context) {
   publisher *p = context;
-  return bd_moves_add(&p->moves, &p->sink->workshop, "", file->path);
+  return bd_is_as_listed(file) ? bd_moves_add(&p->moves, &p->sink->workshop, "", file->path) : BD_OK;
 }
 
 static bd_status publish(bd_sink *sink) {
@@ -147,10 +147,31 @@ done:
   return status;
 }
 
+static bool replaces_rows_in_folder(const bd_sink *sink) {
+  const bd_receipt *old = &sink->replaced;
+  return *sink->old_file && (!old->json || old->counts.rows > old->counts.skipped);
+}
+
 /* In a folder, one file of bad rows among others is a result like any other, but it replaces no good one. */
 static bool is_worthless(const bd_sink *sink) {
-  return bd_all_skipped(&sink->counts) &&
-         (!sink->source || (*sink->old_file && !bd_all_skipped(&sink->replaced.counts)));
+  return bd_all_skipped(&sink->counts) && (!sink->source || replaces_rows_in_folder(sink));
+}
+
+static bd_status refuse_no_rows(const bd_sink *sink, const char *old) {
+  return bd_fail(BD_ERR_INPUT, "%s has no rows, so %s is left as it was; remove that for an empty result",
+                 sink->source ? sink->source->path : "the input", old);
+}
+
+/* An input is mostly empty because whatever made it failed. A file without a receipt is taken to have rows unless it
+ * has no bytes, or as many as the new one. */
+static bd_status check_empty_result(const bd_sink *sink) {
+  if (sink->source) return replaces_rows_in_folder(sink) ? refuse_no_rows(sink, sink->old_file) : BD_OK;
+  bd_path path;
+  struct stat was, is;
+  if (stat(sink->target, &was) || !was.st_size) return BD_OK;
+  BD_CHECK(bd_part_path(path, sink, 0, main_ending(sink)));
+  if (stat(path, &is)) return bd_fail_on("write", sink->target);
+  return was.st_size == is.st_size ? BD_OK : refuse_no_rows(sink, sink->target);
 }
 
 static bd_status drop_worthless(bd_sink *sink) {
@@ -168,10 +189,12 @@ static bd_status drop_worthless(bd_sink *sink) {
 
 bd_status bd_sink_finish(bd_sink *sink) {
   if (sink->output->kind == BD_TO_STREAM) return bd_close_written(&sink->files[BD_LINES], sink->target);
+  if (sink->superseded) return refuse_no_rows(sink, sink->workshop.path);
   BD_CHECK(bd_sink_seal(sink));
   if (is_worthless(sink)) return drop_worthless(sink);
   bd_status status = sink->unmarked_cuts.size ? bd_mark_cuts(sink) : BD_OK;
   if (status == BD_OK && sink->output->format == BD_PARQUET) status = write_parquet(sink);
+  if (status == BD_OK && !sink->counts.rows) status = check_empty_result(sink);
   if (status == BD_OK) status = publish(sink);
   if (status == BD_OK) return BD_OK;
   sink->holds_work |= bd_workshop_has(sink->output, sink->target, BD_MOVES);

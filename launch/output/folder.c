@@ -10,6 +10,18 @@ bd_status bd_folder_target(bd_path path, const bd_output *output, const bd_sourc
                         bd_format_name(output->format));
 }
 
+bd_status bd_folder_receipt(bd_arena *arena, const bd_output *output, const bd_source *source, bd_receipt *out) {
+  const bd_format formats[] = {output->format, BD_NPY, BD_JSONL, BD_PARQUET};
+  *out = (bd_receipt){0};
+  for (size_t i = 0; i < BD_COUNT(formats) && !out->json; i++) {
+    bd_path target, path;
+    BD_CHECK(bd_folder_target(target, &(bd_output){.path = output->path, .format = formats[i]}, source));
+    BD_CHECK(bd_receipt_path(path, target));
+    BD_CHECK(bd_receipt_read(arena, output, path, out));
+  }
+  return BD_OK;
+}
+
 static int by_stem(const void *left, const void *right) {
   const char *a = ((const bd_source *)left)->name, *b = ((const bd_source *)right)->name;
   const size_t a_size = bd_source_stem(a), b_size = bd_source_stem(b);
@@ -87,6 +99,7 @@ bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder) {
   const int count = folder->count;
   if (!count) return bd_fail(BD_ERR_USAGE, "a folder mirrors input files, so it needs --input");
   BD_CHECK(BD_NEW(arena, folder->by_stem, count));
+  BD_CHECK(BD_NEW(arena, folder->compared, count));
   for (int i = 0; i < count; i++) {
     bd_path name;
     folder->by_stem[i] = folder->sources[i];

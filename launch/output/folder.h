@@ -12,8 +12,7 @@ typedef struct {
   const bd_output *output;
   const bd_source *sources; /* of all shards */
   int count, shard, shards;
-  bool limited;    /* by --limit, and so never complete */
-  bool fell_short; /* of the accuracy that 8 bits have to keep, which is known only once the files have their names */
+  bool limited; /* by --limit, and so never complete */
 
   bd_source *by_stem; /* under the names that their results get */
   bool *compared;     /* by source: it was read, and has its receipt's rows */
@@ -26,6 +25,9 @@ typedef struct {
 /* What the receipt, the workshop and, through bd_role_path, the files of one input are named after. */
 bd_status bd_folder_target(bd_path path, const bd_output *output, const bd_source *source);
 
+/* The receipt of the results that `source` has in the folder: in the output's format, or else in any other. */
+bd_status bd_folder_receipt(bd_arena *arena, const bd_output *output, const bd_source *source, bd_receipt *out);
+
 /* Comes first. Fails unless each source is a file with output names of its own. */
 bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder);
 
@@ -33,7 +35,7 @@ bd_status bd_folder_check_sources(bd_arena *arena, bd_folder_job *folder);
 const bd_source *bd_source_like(const bd_folder_job *folder, const char *name);
 
 /* Makes the folder this job's until bd_folder_release. Fails if it holds another job's results, unless --overwrite
- * lets this job's replace them one by one. */
+ * lets this job's replace them one by one, and it has the inputs of them all. */
 bd_status bd_folder_begin(bd_arena *arena, bd_folder_job *folder);
 
 /* Brings the manifest up to date, once this job has left its workshops. What remains of another job goes if the folder

@@ -1,7 +1,6 @@
 #include "launch/output/manifest.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -9,6 +8,8 @@
 #include "launch/output/workshop.h"
 
 #define OPENING "{\"version\":1,\"complete\":"
+
+static const char claim[] = OPENING "true";
 
 enum { LOCK_SECONDS = 120 };
 
@@ -30,25 +31,6 @@ static bd_status find_receipt(bd_arena *arena, const bd_output *output, const bd
   BD_CHECK(bd_receipt_read(arena, output, path, receipt));
   if (!receipt->is_this_jobs || strcmp(receipt->input, source->name) != 0) receipt->json = NULL;
   return BD_OK;
-}
-
-static bd_status shortfall_path(bd_path path, const bd_output *output) {
-  return bd_path_printf(path, "%s/.fell-short-%016" PRIx64, output->path, output->identity_hash);
-}
-
-bd_status bd_folder_note_shortfall(const bd_output *output) {
-  bd_path path;
-  BD_CHECK(shortfall_path(path, output));
-  return bd_file_replace(path, (bd_text){0});
-}
-
-static bd_status check_no_shortfall(const bd_output *output) {
-  bd_path path;
-  BD_CHECK(shortfall_path(path, output));
-  if (!bd_file_exists(path)) return BD_OK;
-  return bd_fail(BD_ERR_MODEL,
-                 "%s holds results that fell short of the accuracy of their --dtype; give another, with --overwrite",
-                 output->path);
 }
 
 typedef struct {
@@ -89,7 +71,6 @@ static bool all_pass(const bd_folder_job *folder, audit *a) {
 bool bd_folder_is_complete(const bd_folder_job *folder, bool may_read) {
   audit first = {0};
   if (folder->limited || !all_pass(folder, &first) || bd_all_skipped(&first.counts)) return false;
-  if (folder->fell_short || check_no_shortfall(folder->output) != BD_OK) return false;
   return !first.doubtful || (may_read && all_pass(folder, &(audit){.reads_sources = true}));
 }
 
@@ -99,7 +80,7 @@ bd_status bd_folder_check_shard(const bd_folder_job *folder) {
     if (check_results(folder, i, &a) != BD_OK)
       return bd_fail(BD_ERR_IO, "the results of %s are not in %s: %s", folder->sources[i].path, folder->output->path,
                      bd_error());
-  return check_no_shortfall(folder->output);
+  return BD_OK;
 }
 
 static bd_status manifest_path(bd_path path, const bd_output *output) {
@@ -130,12 +111,16 @@ done:
   return status;
 }
 
+bool bd_manifest_says_complete(const bd_output *output) {
+  bd_path path;
+  return manifest_path(path, output) == BD_OK && bd_file_opens_with(path, claim);
+}
+
 bd_status bd_manifest_withdraw(const bd_output *output) {
-  static const char claim[] = OPENING "true";
   bd_path path;
   int lock;
   BD_CHECK(manifest_path(path, output));
-  if (!bd_file_opens_with(path, claim)) return BD_OK;
+  if (!bd_manifest_says_complete(output)) return BD_OK;
   BD_CHECK(bd_folder_lock(output, &lock));
   bd_status status = BD_OK;
   bd_arena arena = {0};

@@ -11,14 +11,14 @@ bd_status bd_folder_lock(const bd_output *output, int *lock);
  * changed is read and compared, if that `may_read` and nothing else is amiss. */
 bool bd_folder_is_complete(const bd_folder_job *folder, bool may_read);
 
-/* Fails with the first of this shard's sources that has no such results, or if a shard fell short. */
+/* Fails with the first of this shard's sources that has no such results. */
 bd_status bd_folder_check_shard(const bd_folder_job *folder);
-
-/* Keeps every job with these settings, such as another shard, from calling the folder complete. */
-bd_status bd_folder_note_shortfall(const bd_output *output);
 
 /* From the sources' receipts, under the lock. */
 bd_status bd_manifest_write(const bd_folder_job *folder, bool complete);
+
+/* Of the inputs that the last command had. */
+bool bd_manifest_says_complete(const bd_output *output);
 
 /* Comes before any listed file goes, on any rank: the manifest stops saying that it is complete. */
 bd_status bd_manifest_withdraw(const bd_output *output);

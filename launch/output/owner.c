@@ -18,6 +18,7 @@ typedef struct {
   const bd_folder_job *folder;
   int own, foreign, stray; /* receipts; a stray one is this job's, for an input that it no longer has */
   bd_path stray_input;
+  bd_path orphan;      /* a file of another job, which no input of this one would replace */
   bd_buffer own_files; /* hashes of their paths */
 } survey;
 
@@ -61,9 +62,14 @@ static bd_status check_not_input(const bd_listed_file *file, void *output) {
   return bd_check_not_input(output, file->path);
 }
 
+static bd_status note_orphan(const bd_listed_file *file, void *orphan) {
+  return file->is_main && bd_is_as_listed(file) ? bd_path_printf(orphan, "%s", file->path) : BD_OK;
+}
+
 static bd_status count_receipt(survey *s, const bd_receipt *receipt) {
   if (!receipt->is_this_jobs) {
     s->foreign++;
+    if (!bd_source_like(s->folder, receipt->input)) BD_CHECK(bd_receipt_visit(receipt, note_orphan, s->orphan));
     return bd_receipt_visit(receipt, check_not_input, (void *)s->folder->output);
   }
   s->own++;
@@ -89,17 +95,16 @@ static bd_status remove_unless_own(const bd_listed_file *file, void *hashes) {
   const bd_buffer *own = hashes;
   const uint64_t hash = hash_path(file);
   if (own->size && bsearch(&hash, own->data, own->size / sizeof hash, sizeof hash, by_hash)) return BD_OK;
-  return bd_remove_file(file->path);
+  return bd_is_as_listed(file) ? bd_remove_file(file->path) : BD_OK;
 }
 
 static bd_status remove_if_foreign(survey *s, const bd_receipt *receipt) {
   if (receipt->is_this_jobs) return BD_OK;
-  s->foreign++;
   BD_CHECK(bd_receipt_visit(receipt, remove_unless_own, &s->own_files));
   return bd_remove_file(receipt->path);
 }
 
-/* Those that no result of this job has replaced, since they are in another format or of other inputs. */
+/* What no result of this job has replaced, such as the receipts and side files of results that the user removed. */
 static bd_status remove_foreign_results(const bd_folder_job *folder) {
   bd_status status = BD_OK;
   survey s = {.folder = folder};
@@ -107,9 +112,6 @@ static bd_status remove_foreign_results(const bd_folder_job *folder) {
   BD_TRY(visit_receipts(&s, note_own_files));
   if (s.own_files.size) qsort(s.own_files.data, s.own_files.size / sizeof(uint64_t), sizeof(uint64_t), by_hash);
   BD_TRY(visit_receipts(&s, remove_if_foreign));
-  if (s.foreign)
-    bd_notice("%s is complete, so the earlier job's results of %d file%s are removed", folder->output->path, s.foreign,
-              s.foreign > 1 ? "s" : "");
 done:
   bd_buffer_free(&s.own_files);
   return status;
@@ -136,6 +138,11 @@ static bd_status adopt(bd_arena *arena, bd_folder_job *folder) {
   survey s = {.folder = folder};
   BD_CHECK(visit_receipts(&s, count_receipt));
   folder->replaces_another_job = s.foreign;
+  if (*s.orphan)
+    return bd_fail(BD_ERR_USAGE,
+                   "%s holds another job's results: %s; this command would not redo all of them, such as %s, so give "
+                   "all their inputs with --overwrite, remove those results, or choose another --output",
+                   output->path, difference, s.orphan);
   if (s.foreign && !output->overwrite)
     return bd_fail(BD_ERR_USAGE, "%s holds another job's results: %s; --overwrite replaces them", output->path,
                    difference);
@@ -150,7 +157,6 @@ static bd_status adopt(bd_arena *arena, bd_folder_job *folder) {
 
 bd_status bd_folder_begin(bd_arena *arena, bd_folder_job *folder) {
   int lock;
-  BD_CHECK(BD_NEW(arena, folder->compared, folder->count));
   BD_CHECK(bd_folder_lock(folder->output, &lock));
   const bd_status status = adopt(arena, folder);
   if (status != BD_OK) bd_folder_release(folder);
@@ -193,7 +199,6 @@ bd_status bd_folder_end(const bd_folder_job *folder, bool succeeded) {
   bool complete;
   if (folder->replaces_another_job) BD_CHECK(visit_receipts(&s, count_receipt));
   if (!succeeded && s.foreign && !s.own) return hand_back(folder);
-  if (folder->fell_short && bd_folder_check_shard(folder) == BD_OK) BD_CHECK(bd_folder_note_shortfall(folder->output));
   BD_CHECK(settle_manifest(folder, &complete));
   if (complete) return BD_OK;
   if (s.foreign)

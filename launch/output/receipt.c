@@ -75,6 +75,11 @@ bd_status bd_receipt_read(bd_arena *arena, const bd_output *output, const char *
   return BD_OK;
 }
 
+bool bd_is_as_listed(const bd_listed_file *file) {
+  struct stat info;
+  return stat(file->path, &info) == 0 && info.st_size == file->bytes;
+}
+
 bd_status bd_receipt_visit(const bd_receipt *receipt, bd_listed_action *action, void *context) {
   BD_JSON_EACH (part, bd_json_member(receipt->json, "parts")) {
     for (bd_role role = 0; role < BD_ROLES; role++) {

@@ -42,6 +42,9 @@ typedef struct {
   bool is_main;
 } bd_listed_file;
 
+/* Whether it is there, with that size. Any other file of its name may be the user's own. */
+bool bd_is_as_listed(const bd_listed_file *file);
+
 /* Applies `action` to each file that the receipt lists, until one fails. */
 typedef bd_status bd_listed_action(const bd_listed_file *file, void *context);
 bd_status bd_receipt_visit(const bd_receipt *receipt, bd_listed_action *action, void *context);

@@ -333,8 +333,11 @@ bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes,
 
 bd_status bd_sink_seal(bd_sink *sink) {
   BD_CHECK(bd_workshop_check(&sink->workshop));
-  if (sink->superseded) BD_CHECK(start_afresh(sink));
   return end_part(sink);
+}
+
+void bd_sink_disown(bd_sink *sink) {
+  sink->holds_work = sink->superseded || bd_workshop_has(sink->output, sink->target, BD_MOVES);
 }
 
 void bd_sink_close(bd_sink *sink) {

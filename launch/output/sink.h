@@ -53,6 +53,9 @@ bd_status bd_sink_write(bd_sink *sink, const bd_yield *yield, const char *bytes,
 /* Completes the files and gives them their names. */
 bd_status bd_sink_finish(bd_sink *sink);
 
+/* Makes closing remove this job's unfinished work. */
+void bd_sink_disown(bd_sink *sink);
+
 /* Unfinished work stays for the next run. */
 void bd_sink_close(bd_sink *sink);
 

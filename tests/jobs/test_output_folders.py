@@ -107,7 +107,10 @@ def test_another_model_is_never_mixed_in(tmp_path, job):
     (tmp_path / "in/e.jsonl").unlink()
     (tmp_path / "out/notes.txt").write_text("mine")
     assert "holds another job's results: pooling was" in refusal(*job, code=2)
+    assert "out/e.npy" in refusal(*job, "--overwrite", code=2)
+    (tmp_path / "out/e.npy").unlink()
     assert stats_of(*job, "--overwrite", folder=tmp_path)["resumed_rows"] == 0
+    assert not list((tmp_path / "out").glob("*e.npy*"))
     assert_mirrors_input(tmp_path)
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
 

@@ -83,17 +83,45 @@ def test_a_manifest_is_withdrawn_before_a_file_that_it_lists_goes():
     assert not is_complete(OUT)
 
 
-def test_results_in_another_format_go_once_all_shards_are_done():
+def test_results_in_another_format_go_as_their_replacements_come():
     run(*FOLDER)
-    before = results()
     run(*FOLDER, "--format", "parquet", "--overwrite", "--shard", "0/2")
-    assert before.items() <= results().items()
+    assert sorted(results()) == ["a.parquet", "b.npy", "b.npy.ids.jsonl"]
     run(*FOLDER, "--format", "parquet", "--overwrite", "--shard", "1/2")
     assert (sorted(results()), is_complete(OUT)) == (["a.parquet", "b.parquet"], True)
 
 
-def test_a_new_part_with_an_old_results_name_stays():
-    run(*EMBED, "--input", shutil.copy("in/a.jsonl", "a.part-00000.jsonl"), "--output", "out/")
+@pytest.mark.parametrize("rows", [[], [BAD_ROW]], ids=["empty", "bad"])
+def test_another_format_does_not_replace_good_results_with_none(rows):
+    run(*FOLDER)
+    before = results()
+    write_rows(Path("in/b.jsonl"), rows)
+    result = attempt(*FOLDER, "--format", "jsonl", "--on-error", "skip", "--overwrite")
+    assert (result.returncode, "out/b.npy is left as it was" in result.stderr) == (1, True)
+    assert (results()["b.npy"], is_complete(OUT)) == (before["b.npy"], False)
+
+
+def test_another_format_keeps_modes_and_the_users_own_files():
+    run(*FOLDER)
+    Path("out/a.npy").write_text("mine")
+    Path("out/b.npy").chmod(0o600)
+    run(*FOLDER, "--format", "jsonl", "--overwrite")
+    assert (sorted(results()), results()["a.npy"]) == (["a.jsonl", "a.npy", "b.jsonl"], b"mine")
+    assert Path("out/b.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("options", ["--pooling cls", "--pooling cls --overwrite", "--format jsonl --overwrite"])
+def test_other_settings_for_only_some_inputs_are_refused(options):
+    run(*FOLDER)
+    before = contents(OUT)
+    message = refusal(*EMBED, "--input", "in/a.jsonl", "--output", "out/", *options.split(), code=2)
+    assert "such as out/b.npy, so give all their inputs" in message
+    assert contents(OUT) == before
+
+
+def test_a_new_part_with_a_removed_results_name_stays():
+    run(*EMBED, "--input", write_rows(Path("a.part-00000.jsonl"), RECORDS[:2]), "--output", "out/")
+    Path("out/a.part-00000.npy").unlink()
     run(*FOLDER, "--part-rows", 2, "--overwrite")
     assert (len(np.load("out/a.part-00000.npy")), is_complete(OUT)) == (2, True)
 
@@ -266,6 +294,33 @@ def test_bad_rows_alone_replace_no_results(output, file):
     write_rows(Path("in/a.jsonl"), [BAD_ROW] * 2)
     assert f"{file} is left as it was" in refusal(*job)
     assert Path(file).read_bytes() == before
+
+
+@pytest.mark.parametrize("output", ["v.npy", "v.jsonl", "v.parquet", "out/"])
+def test_an_empty_input_replaces_only_an_empty_result(output):
+    file = Path("out/a.npy" if output == "out/" else output)
+    job = [*EMBED, "--input", "in/a.jsonl", "--output", output, "--overwrite"]
+    run(*job)
+    before = file.read_bytes()
+    write_rows(Path("in/a.jsonl"), [])
+    assert f"has no rows, so {file} is left as it was" in refusal(*job)
+    assert file.read_bytes() == before
+    assert not list(Path().rglob("*.partial"))
+    file.unlink()
+    run(*job)
+    run(*job, "--pooling", "cls")
+
+
+def test_an_empty_pipe_replaces_neither_results_nor_unfinished_work():
+    job = [*EMBED, "--max-batch-tokens", 128, "--input", "-", "--output", "v.npy", "--overwrite"]
+    good = Path("in/a.jsonl").read_text() * 100
+    run(*job, input=good)
+    assert "v.npy is left as it was" in refusal(*job, input="")
+    refusal(*job, "--pooling", "cls", input=good + json.dumps(BAD_ROW))
+    kept = journalled_rows("v.npy")
+    assert "v.npy.partial is left as it was" in refusal(*job, input="")
+    assert len(np.load("v.npy")) == 300
+    assert journalled_rows("v.npy") == kept > 0
 
 
 def test_only_old_drafts_are_cleared_away():

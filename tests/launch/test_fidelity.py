@@ -10,7 +10,7 @@ from command import BERT_BASE, MINILM, json_lines, refusal, rows, run, texts, wr
 from corpus import SENTENCES, mixed
 from families.models import save_model
 from families.tasks import as_records
-from huggingface_hub.constants import HF_HOME
+from jobs.support import contents, is_complete
 
 INT8 = ("--device", "cpu", "--dtype", "int8")
 
@@ -57,29 +57,57 @@ def test_the_sample_stands_for_the_whole_job_on_any_mesh(tmp_path):
     assert replicas["mean_cosine"] == pytest.approx(alone["mean_cosine"], abs=2e-5)
 
 
+@pytest.fixture(scope="module")
+def thanks_fall_short():
+    if cosines_in_int8(SENTENCES + THANKS)[-1] > 0.994:
+        pytest.skip("this processor's int8 holds these rows")
+
+
+@pytest.mark.usefixtures("thanks_fall_short")
 @pytest.mark.parametrize("name", ["out.npy", "out/"])
 def test_rows_that_fall_short_late_stop_the_job_and_its_rerun(tmp_path, name):
-    if cosines_in_int8(SENTENCES + THANKS)[-1] > 0.994:
-        pytest.skip("this processor's int8 holds these rows")
     source = write_rows(tmp_path / "in.jsonl", SENTENCES * 4 + THANKS * 600)
-    job = ["embed", "--model", MINILM, "--input", source, "--output", f"{tmp_path}/{name}", "--quiet", *INT8]
-    for _ in range(2):
-        assert "below 0.995; use --dtype auto" in refusal(
-            *job, env={"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
-        )
-        assert not (tmp_path / "out.npy").exists()
-        assert name == "out.npy" or not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
+    job = ["embed", "--model", MINILM, "--input", source, "--quiet", *INT8]
+    for output in (name, f"./{name}"):
+        assert refusal(*job, "--output", output, cwd=tmp_path).endswith("below 0.995; use --dtype auto for this model")
+        assert not [*tmp_path.rglob("*.npy"), *tmp_path.rglob("*.partial")]
+        source.touch()
 
 
-def test_a_shard_that_fell_short_keeps_the_others_from_completing_the_folder(tmp_path):
-    if cosines_in_int8(SENTENCES + THANKS)[-1] > 0.994:
-        pytest.skip("this processor's int8 holds these rows")
-    write_rows(tmp_path / "in/a.jsonl", SENTENCES * 4 + THANKS * 600)
+@pytest.mark.usefixtures("thanks_fall_short")
+def test_a_shard_that_fell_short_leaves_nothing_for_the_others_to_complete(tmp_path):
+    write_rows(tmp_path / "in/a.jsonl", THANKS * 16)
     write_rows(tmp_path / "in/b.jsonl", SENTENCES)
     job = ["embed", "--model", MINILM, "--input", tmp_path / "in", "--output", f"{tmp_path}/out/", "--quiet", *INT8]
-    assert "below 0.995" in refusal(*job, "--shard", "0/2", env={"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME})
-    assert "holds results that fell short" in refusal(*job, "--shard", "1/2")
-    assert not json.loads((tmp_path / "out/_manifest.json").read_text())["complete"]
+    assert "below 0.995" in refusal(*job, "--shard", "0/2")
+    run(*job, "--shard", "1/2")
+    assert not is_complete(tmp_path / "out")
+
+
+@pytest.mark.usefixtures("thanks_fall_short")
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_folder_is_replaced_only_after_the_verdict(tmp_path, ranks):
+    out, sources = tmp_path / "out", [write_rows(tmp_path / f"in/{name}.jsonl", THANKS * 16) for name in "abc"]
+    job = ["embed", "--model", MINILM, "--input", tmp_path / "in", "--output", f"{out}/", "--overwrite", "--quiet"]
+    run(*job, "--dtype", "fp32")
+    before = contents(out)
+    assert "below 0.995" in refusal(*job, *INT8, ranks=ranks)
+    assert contents(out) == before
+    for source in sources:
+        write_rows(source, SENTENCES)
+    run(*job, *INT8, ranks=ranks)
+    assert is_complete(out)
+    assert [len(np.load(path)) for path in out.glob("*.npy")] == [len(SENTENCES)] * 3
+
+
+@pytest.mark.parametrize(("options", "total"), [("--part-rows 2", 120), ("--limit 7", 7)])
+def test_files_that_await_the_verdict_hold_no_descriptors(tmp_path, options, total):
+    for number in range(41):
+        write_rows(tmp_path / f"in/{number}.jsonl", SENTENCES[: 3 if number else 0])
+    job = ["embed", "--model", "random:tiny", "--input", tmp_path / "in", "--output", f"{tmp_path}/out/", *INT8]
+    assert "continuing" not in run(*job, *options.split(), prefix=["prlimit", "--nofile=64"]).stderr
+    assert sum(len(np.load(path)) for path in tmp_path.glob("out/*.npy")) == total
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_the_pipeline_is_empty_during_a_check(tmp_path):

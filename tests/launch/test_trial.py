@@ -223,6 +223,23 @@ def test_a_job_that_began_untried_keeps_its_numerics(tmp_path, output):
 
 
 @needs_bf16
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_auto_adds_nothing_to_a_finished_folder_in_numerics_that_fail(tmp_path, ranks):
+    model = save(tmp_path / "model", OFFSETS["fp32"])
+    command = ["embed", "--model", model, "--input", tmp_path / "in", "--output", f"{tmp_path}/out/"]
+    write_rows(tmp_path / "in/a.jsonl", SENTENCES)
+    job(tmp_path, *command, "--dtype", "bf16")
+    assert job(tmp_path, *command)[0] == "int16+bf16"
+    write_rows(tmp_path / "in/b.jsonl", SENTENCES)
+    for _ in range(2):
+        message = refusal(*command, "--device", "cpu", env=OWN, ranks=ranks, code=2)
+        assert message.endswith("--dtype bf16 adds to it all the same, and --overwrite redoes it in fp32")
+    assert not (tmp_path / "out/b.npy").exists()
+    assert job(tmp_path, *command, "--dtype", "bf16")[0] == "int16+bf16"
+    assert job(tmp_path, *command, "--overwrite")[0] == "fp32"
+
+
+@needs_bf16
 @pytest.mark.parametrize("numerics", OFFSETS)
 def test_a_job_keeps_its_numerics_on_another_processor(tmp_path, numerics):
     command = interrupt(tmp_path, save(tmp_path / "model", OFFSETS[numerics]), "out.npy", env=OWN)
