@@ -47,7 +47,7 @@ static bd_status choose_level(level *out) {
 typedef enum { OWN, OWN_FLOAT, ONEDNN } products_kind;
 static const char *const products_names[] = {"own", "own-float", "onednn"};
 
-/* Our own products are the faster ones on x86 vector units: docs/cpu.md has the figures. */
+/* Our own products are the faster ones on x86 vector units: docs/performance.md has the figures. */
 static bd_status choose_products(const level *isa, products_kind *out) {
   const bool portable = isa->kernels == &bd_cpu_portable;
 #ifdef BD_ONEDNN

@@ -2,7 +2,7 @@
  *
  * A few channels of an encoder are far larger than the rest, and would take the whole range. So both operands first go
  * through a change of basis that leaves their product as it was: each channel of X is multiplied by a factor and the
- * same channel of WEIGHT divided by it, and for bytes the channels are then rotated. docs/cpu.md has the errors. */
+ * same channel of WEIGHT divided by it, and for bytes the channels are then rotated. */
 #pragma once
 
 #include <math.h>
