@@ -82,7 +82,7 @@ static const option options[] = {
   {"--max-length", "N", COUNT, JOBS | PLAN | DOCTOR, AT(model.max_length), "cut rows to N tokens (the model's limit)"},
 
   {"--device", "auto|cpu|cuda|reference", CHOICE, DEVICES, AT(model.device), "auto takes GPUs where there are any"},
-  {"--dtype", "auto|fp32|fp16|bf16|fp8|int8", CHOICE, DEVICES, AT(model.dtype), "of products; auto is fp16 on GPUs, and bf16 on CPUs that have it"},
+  {"--dtype", "auto|fp32|fp16|bf16|fp8|int8", CHOICE, DEVICES, AT(model.dtype), "the number type of matrix multiplications; auto is the fastest that is exact enough for the model"},
   {"--tp", "N", COUNT, DEVICES, AT(model.tp), "ranks that share each layer (the planner's choice)"},
   {"--pp", "N", COUNT, MESHES, AT(model.pp), "stages that share the model's layers (the planner's choice)"},
   {"--goal", "throughput|latency", CHOICE, MESHES, AT(model.goal), "what the planner chooses --tp and --pp for (throughput)"},

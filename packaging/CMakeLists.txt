@@ -7,7 +7,7 @@ if(TARGET bert_dist_cuda)
   install(TARGETS bert_dist_cuda bert_dist_qualify DESTINATION ${BD_MODULE_DIR} COMPONENT cuda)
 endif()
 install(DIRECTORY ../docs ../examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md TYPE DOC)
 
 # The library. In C++, mpi.h would otherwise ask for bindings that are a library of their own.
 set(mpi_definitions OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

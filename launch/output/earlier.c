@@ -6,7 +6,7 @@
 #include "launch/output/folder.h"
 #include "launch/output/journal.h"
 
-static bd_text identity_of_journal(bd_arena *arena, const char *path) {
+bd_text bd_identity_of_journal(bd_arena *arena, const char *path) {
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return (bd_text){0};
   bd_journal journal;
@@ -25,7 +25,7 @@ bd_text bd_earlier_identity(bd_arena *arena, const bd_output *output) {
   bd_path path;
   bd_text text;
   if (output->kind == BD_TO_FILE && bd_path_printf(path, "%s.partial/journal", output->path) == BD_OK)
-    return identity_of_journal(arena, path);
+    return bd_identity_of_journal(arena, path);
   if (output->kind == BD_TO_FOLDER && bd_path_printf(path, "%s/" BD_FOLDER_IDENTITY, output->path) == BD_OK &&
       bd_file_read(arena, path, &text) == BD_OK)
     return text;

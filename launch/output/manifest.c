@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "launch/output/earlier.h"
 #include "launch/output/workshop.h"
 
 #define OPENING "{\"version\":1,\"complete\":"
@@ -72,6 +73,28 @@ bool bd_folder_is_complete(const bd_folder_job *folder, bool may_read) {
   audit first = {0};
   if (folder->limited || !all_pass(folder, &first) || bd_all_skipped(&first.counts)) return false;
   return !first.doubtful || (may_read && all_pass(folder, &(audit){.reads_sources = true}));
+}
+
+static bool holds_another_jobs_work(const bd_output *output, const char *target) {
+  bd_path journal;
+  if (bd_workshop_file(journal, output, target, BD_JOURNAL) != BD_OK) return true;
+  bd_arena arena = {0};
+  const bd_text identity = bd_identity_of_journal(&arena, journal);
+  const bool differs = identity.size && bd_same_identity(identity, output->identity) != BD_OK;
+  bd_arena_free(&arena);
+  return differs;
+}
+
+void bd_folder_sweep(const bd_folder_job *folder) {
+  const bd_output *output = folder->output;
+  for (int i = folder->shard; i < folder->count; i += folder->shards) {
+    bd_path target;
+    audit a = {0};
+    if (bd_folder_target(target, output, &folder->sources[i]) != BD_OK || !bd_workshop_has(output, target, "."))
+      continue;
+    if (check_results(folder, i, &a) == BD_OK && !a.doubtful && !holds_another_jobs_work(output, target))
+      bd_workshop_sweep(output, target);
+  }
 }
 
 bd_status bd_folder_check_shard(const bd_folder_job *folder) {

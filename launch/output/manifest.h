@@ -11,6 +11,10 @@ bd_status bd_folder_lock(const bd_output *output, int *lock);
  * changed is read and compared, if that `may_read` and nothing else is amiss. */
 bool bd_folder_is_complete(const bd_folder_job *folder, bool may_read);
 
+/* Removes this job's unfinished work on those of the shard's sources that have such results. Where locks are local to a
+ * host, equal jobs that took a source from each other leave that behind. */
+void bd_folder_sweep(const bd_folder_job *folder);
+
 /* Fails with the first of this shard's sources that has no such results. */
 bd_status bd_folder_check_shard(const bd_folder_job *folder);
 

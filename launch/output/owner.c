@@ -199,6 +199,7 @@ bd_status bd_folder_end(const bd_folder_job *folder, bool succeeded) {
   bool complete;
   if (folder->replaces_another_job) BD_CHECK(visit_receipts(&s, count_receipt));
   if (!succeeded && s.foreign && !s.own) return hand_back(folder);
+  bd_folder_sweep(folder);
   BD_CHECK(settle_manifest(folder, &complete));
   if (complete) return BD_OK;
   if (s.foreign)

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 
 #define CLAIM_PREFIX "claim-"
+#define WORK_FILES "@(part-|" BD_MOVES "|" BD_DRAFT_PREFIX ")*"
 
 enum { RELEASE_SECONDS = 2 };
 
@@ -44,10 +45,15 @@ static bd_status locate(bd_path path, const bd_output *output, const char *targe
                         name);
 }
 
+bd_status bd_workshop_file(bd_path path, const bd_output *output, const char *target, const char *name) {
+  bd_path folder;
+  BD_CHECK(locate(folder, output, target));
+  return bd_path_printf(path, "%s/%s", folder, name);
+}
+
 bool bd_workshop_has(const bd_output *output, const char *target, const char *name) {
-  bd_path folder, path;
-  return locate(folder, output, target) == BD_OK && bd_path_printf(path, "%s/%s", folder, name) == BD_OK &&
-         bd_file_exists(path);
+  bd_path path;
+  return bd_workshop_file(path, output, target, name) == BD_OK && bd_file_exists(path);
 }
 
 bd_status bd_workshop_path(bd_path path, const bd_workshop *workshop, const char *name) {
@@ -106,9 +112,7 @@ void bd_workshop_restrict(const bd_workshop *workshop, const char *old) {
 }
 
 /* A folder of the same name may be the user's, so only the names that a job makes are ever removed. */
-bd_status bd_workshop_clear(const bd_workshop *workshop) {
-  return remove_matching(workshop, "@(part-|" BD_MOVES "|" BD_DRAFT_PREFIX ")*", 0);
-}
+bd_status bd_workshop_clear(const bd_workshop *workshop) { return remove_matching(workshop, WORK_FILES, 0); }
 
 /* NFS and FUSE hide a file that is removed while open, as the lock has to be, and drop it some time after its close. */
 static bool holds_only_hidden_files(const char *path) {
@@ -136,4 +140,20 @@ void bd_workshop_close(bd_workshop *workshop, bool keep) {
   close(workshop->lock);
   workshop->lock = -1;
   if (emptied) remove_folder(workshop->path);
+}
+
+/* It stakes no claim, since two that did so at once would each stop the other, and leave the workshop as before. */
+void bd_workshop_sweep(const bd_output *output, const char *target) {
+  bd_path path;
+  DIR *folder = locate(path, output, target) == BD_OK ? opendir(path) : NULL;
+  if (!folder) return;
+  bool is_claimed = false;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    is_claimed |= fnmatch(CLAIM_PREFIX "*", entry->d_name, 0) == 0;
+  rewinddir(folder);
+  for (const struct dirent *entry; !is_claimed && (entry = readdir(folder));)
+    if (fnmatch("@(" BD_JOURNAL "|" WORK_FILES ")", entry->d_name, FNM_EXTMATCH) == 0)
+      unlinkat(dirfd(folder), entry->d_name, 0);
+  closedir(folder);
+  if (!is_claimed) remove_folder(path);
 }

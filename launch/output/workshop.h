@@ -22,7 +22,8 @@ typedef struct {
 /* For the output file `target`. Fails if another job holds it. */
 bd_status bd_workshop_open(bd_workshop *workshop, const bd_output *output, const char *target);
 
-/* Whether the workshop of `target` holds a file of this name. */
+/* A file in the workshop of `target`, whoever holds that, and whether it exists. */
+bd_status bd_workshop_file(bd_path path, const bd_output *output, const char *target, const char *name);
 bool bd_workshop_has(const bd_output *output, const char *target, const char *name);
 
 /* Of one of its files. */
@@ -39,6 +40,9 @@ bd_status bd_workshop_clear(const bd_workshop *workshop);
 
 /* Releases the lock. Unless `keep`, removes the workshop. */
 void bd_workshop_close(bd_workshop *workshop, bool keep);
+
+/* Removes the workshop of `target`, unless a job has a claim in it. */
+void bd_workshop_sweep(const bd_output *output, const char *target);
 
 /* Locks `path`, which is created if need be, with flock's LOCK_EX or LOCK_SH, and gives a descriptor for reading and
  * writing. Waits up to `seconds`. The holder may remove the file. */

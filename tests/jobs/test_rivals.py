@@ -86,6 +86,19 @@ def test_three_equal_jobs_at_once(locks):
     assert_clean_and_complete()
 
 
+@pytest.mark.parametrize("leftover", [None, "journal", "part-0.vectors"])
+def test_what_a_displaced_rival_leaves_beside_finished_results_is_swept(leftover):
+    with Job(*FOLDER, env=fault(HOLD_AT="5.npy")) as job:
+        wait_until(HELD.exists)
+        wait_until(lambda: (OUT / ".0.npy.receipt").exists() and not (OUT / ".0.npy.partial").exists())
+        (OUT / ".0.npy.partial").mkdir()
+        if leftover:
+            (OUT / ".0.npy.partial" / leftover).touch()
+        HELD.rmdir()
+        assert job.finish()[0] == 0
+    assert_clean_and_complete()
+
+
 def test_a_late_manifest_does_not_undo_a_newer_one():
     """The first job lists the folder while it is empty, and renames its list after the second has succeeded."""
     with Job(*FOLDER, "--shard", "0/6", env=fault(HOLD_AT="_manifest.json")) as first:
