@@ -35,14 +35,16 @@ static int64_t outputs_before(const bd_model *model, const bd_sequences *batch, 
   return masks;
 }
 
+static bd_tensor rows_of(bd_tensor matrix, int64_t first, int64_t count) {
+  matrix.data = (char *)matrix.data + first * bd_row_bytes(matrix.dtype, matrix.shape[1]);
+  matrix.shape[0] = count;
+  return matrix;
+}
+
 static bd_outputs outputs_of(const bd_model *model, const bd_sequences *batch, const bd_tensor *all, int64_t row) {
   const int64_t first = outputs_before(model, batch, row), count = outputs_before(model, batch, row + 1) - first;
-  bd_outputs own = {0};
-  for (int i = 0; i < model->graph.result_count; i++) {
-    own.of[i] = all[i];
-    own.of[i].data = (float *)all[i].data + first * all[i].shape[1];
-    own.of[i].shape[0] = count;
-  }
+  bd_outputs own = {{rows_of(all[0], first, count)}};
+  if (model->graph.result_count > 1) own.of[1] = rows_of(all[1], first, count);
   return own;
 }
 

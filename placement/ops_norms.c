@@ -162,7 +162,7 @@ bd_value bd_batch_norm(bd_scope s, bd_value x, bd_channel_layout layout, bool af
   bd_shape channels = along(shape, axis, axis + 1);
   channels.dim[0].blocks = 1;
   bd_value_info folded = {bd_scoped_name(s, ".", "scale"), BD_WEIGHT_VALUE, BD_F32,
-                          .recipe = {make_scale, {epsilon, affine}, bd_scoped_name(s, ".", "")}};
+                          .recipe = {make_scale, {epsilon, affine}, .context = bd_scoped_name(s, ".", "")}};
   const bd_value scale = bd_declare(s, bd_shaped(folded, channels));
   folded.name = bd_scoped_name(s, ".", "shift");
   folded.recipe.make = make_shift;

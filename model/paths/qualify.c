@@ -14,7 +14,7 @@
 /* Of bd_path_verdict in the cache. */
 enum { VERDICT_VERSION = 1 };
 
-enum { FEWEST_TOKENS = 32, LONGEST_ROW = 1024, WIDEST_HEAD_WITH_TWO_BUFFERS = 64 };
+enum { FEWEST_TOKENS = 32, TOKENS_PER_MULTIPROCESSOR = 320, LONGEST_ROW = 1024, WIDEST_HEAD_WITH_TWO_BUFFERS = 64 };
 
 /* Leaves out what cannot change this model's launches. */
 static bd_path_set candidates_for(const bd_model *model, const bd_session *session) {
@@ -27,12 +27,18 @@ static bd_path_set candidates_for(const bd_model *model, const bd_session *sessi
   return paths;
 }
 
+/* A job's batch, unless a smaller one already fills the card many times over. A small card is also a slow one. */
+static int64_t tokens_for(const bd_model *model, const bd_gpu *gpu) {
+  int64_t filling = FEWEST_TOKENS;
+  while (filling < (int64_t)TOKENS_PER_MULTIPROCESSOR * gpu->multiprocessors) filling *= 2;
+  return bd_max(bd_min(model->batch_tokens, filling), FEWEST_TOKENS);
+}
+
 static bd_path_question question_for(const bd_model *model, const bd_session *session) {
-  const int64_t tokens = bd_max(model->batch_tokens, FEWEST_TOKENS);
   bd_path_question question = {.workload = {.config = *model->architecture.config,
                                             .tp = model->layout.tp,
                                             .max_length = (int)bd_min(model->max_length, LONGEST_ROW),
-                                            .batch_tokens = tokens,
+                                            .batch_tokens = tokens_for(model, session->backend->gpu),
                                             .gpu = session->backend->gpu->index,
                                             .threads = session->threads},
                                .candidates = candidates_for(model, session),

@@ -108,13 +108,15 @@ def test_the_command_finds_the_cuda_module(prefix):
 
 @needs_module("cuda")
 @needs_module("cuda_emulated")
-def test_the_library_finds_a_module_and_runs_on_it(prefix, examples):
+def test_the_library_finds_a_module_and_the_qualifier_and_runs_on_it(prefix, examples, tmp_path):
     line = ["mpirun", "-np", 1, examples / "embed", "random:tiny", "green tea"]
     on_cpu = numbers(*line, env={"CUDA_VISIBLE_DEVICES": ""})
     emulator = Path(shutil.copy(BUILD / "libbert_dist_cuda_emulated.so", only(prefix, "libbert_dist_cuda.so").parent))
-    settings = {"BERT_DIST_CUDA_MODULE": emulator.name, "BD_EMULATED_GPUS": "90", "CUDA_VISIBLE_DEVICES": "0"}
+    settings = {"BERT_DIST_CUDA_MODULE": emulator.name, "BD_EMULATED_GPUS": "80", "CUDA_VISIBLE_DEVICES": "0"}
+    settings |= {"BERT_DIST_PATHS": "-tuned-algorithms,-copy-streams", "XDG_CACHE_HOME": str(tmp_path)}
     on_emulator = numbers(*line, env=settings)
     emulator.unlink()
+    assert len(list((tmp_path / "bert_dist" / "paths").iterdir())) == 1
     assert not np.array_equal(on_emulator, on_cpu)
     assert np.vdot(on_emulator, on_cpu) / np.linalg.norm(on_emulator) / np.linalg.norm(on_cpu) > 0.9995
 
