@@ -174,10 +174,13 @@ def test_space_that_runs_out_late(tmp_path, missing_bytes):
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path):
+    output = tmp_path / "large.parquet"
+
     def peak(count):
-        words = command(tmp_path, numbered(count), np.zeros((0, 384), np.float32), output="/dev/null")
+        words = command(tmp_path, numbered(count), np.zeros((0, 384), np.float32), output=output)
         with (tmp_path / "vectors").open("ab") as sparse:
             sparse.truncate(len(HEADER) + count * 384 * 4)
         return peak_megabytes(*words)
 
     assert peak(400_000) < 1.1 * peak(40_000)
+    output.unlink()
