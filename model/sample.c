@@ -19,26 +19,6 @@ int64_t bd_sample_weight(int64_t index, int64_t list) {
   return place == (int64_t)(bd_random_bits(list, index - place) % stratum) ? stratum : 0;
 }
 
-/* How many rows of the outputs belong to a batch's sequence number `s`. */
-static int64_t output_rows(const bd_model *model, bd_sequences batch, int64_t s) {
-  const int32_t first = batch.offsets[s], end = batch.offsets[s + 1];
-  if (model->per_token || model->task == BD_TAG || model->task == BD_ANSWER) return end - first;
-  if (model->task != BD_FILL_MASK) return 1;
-  int64_t masks = 0;
-  for (int32_t token = first; token < end; token++) masks += batch.ids[token] == bd_model_mask_id(model);
-  return masks;
-}
-
-/* Cuts the first `rows` off `rest`. */
-static bd_outputs take_rows(bd_outputs *rest, int64_t rows) {
-  bd_outputs taken = *rest;
-  for (size_t i = 0; i < BD_COUNT(rest->of) && rest->of[i].dims; i++) {
-    taken.of[i].shape[0] = rows;
-    rest->of[i].data = (char *)rest->of[i].data + bd_bytes(&taken.of[i]);
-  }
-  return taken;
-}
-
 static void add_sequence(bd_sample *sample, bd_sequences batch, int64_t s, const bd_outputs *outputs) {
   const int32_t first = batch.offsets[s];
   const size_t bytes = (batch.offsets[s + 1] - first) * sizeof(int32_t);
@@ -58,7 +38,7 @@ bd_status bd_sample_add(bd_sample *sample, const bd_model *model, bd_sequences b
                         const int64_t *weights) {
   bd_outputs rest = sample->form = *outputs;
   for (int64_t s = 0; s < batch.count; s++) {
-    const bd_outputs own = take_rows(&rest, output_rows(model, batch, s));
+    const bd_outputs own = bd_take_outputs(&rest, bd_output_rows(model, batch, s, 1));
     /* A row that is not finite ends the job with a message that names the cause. */
     if (!weights[s] || !bd_all_within(own.of[0].data, bd_elements(&own.of[0]), INFINITY)) continue;
     add_sequence(sample, batch, s, &own);
@@ -96,8 +76,8 @@ static bd_status check_run(bd_estimate *e, const bd_model *model, const bd_sessi
   bd_outputs want;
   const bd_status status = bd_run_whole(model, yardstick, run, &arena, &want);
   for (int64_t s = 0; status == BD_OK && s < run.count; s++) {
-    const int64_t rows = output_rows(model, run, s);
-    const bd_outputs own = take_rows(got, rows), wanted = take_rows(&want, rows);
+    const int64_t rows = bd_output_rows(model, run, s, 1);
+    const bd_outputs own = bd_take_outputs(got, rows), wanted = bd_take_outputs(&want, rows);
     const bd_fidelity before = e->checked;
     bd_compare_outputs(&e->checked, model, (bd_sequences){.offsets = run.offsets + s, .count = 1}, &own, &wanted);
     weigh(e, &before, (double)weights[s]);

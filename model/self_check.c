@@ -24,28 +24,10 @@ static int32_t length_of(const bd_sequences *batch, int64_t row) {
   return batch->offsets[row + 1] - batch->offsets[row];
 }
 
-/* How many rows of the model's results come before a sequence's. */
-static int64_t outputs_before(const bd_model *model, const bd_sequences *batch, int64_t row) {
-  const bd_symbol symbol = bd_info(&model->graph, model->graph.results[0])->shape[0].symbol;
-  if (symbol == BD_SEQUENCES) return row;
-  if (symbol == BD_TOKENS) return batch->offsets[row] - batch->offsets[0];
-  const int32_t mask = bd_model_mask_id(model);
-  int64_t masks = 0;
-  for (int32_t token = batch->offsets[0]; token < batch->offsets[row]; token++) masks += batch->ids[token] == mask;
-  return masks;
-}
-
-static bd_tensor rows_of(bd_tensor matrix, int64_t first, int64_t count) {
-  matrix.data = (char *)matrix.data + first * bd_row_bytes(matrix.dtype, matrix.shape[1]);
-  matrix.shape[0] = count;
-  return matrix;
-}
-
 static bd_outputs outputs_of(const bd_model *model, const bd_sequences *batch, const bd_tensor *all, int64_t row) {
-  const int64_t first = outputs_before(model, batch, row), count = outputs_before(model, batch, row + 1) - first;
-  bd_outputs own = {{rows_of(all[0], first, count)}};
-  if (model->graph.result_count > 1) own.of[1] = rows_of(all[1], first, count);
-  return own;
+  bd_outputs rest = {{all[0], all[1]}};
+  bd_take_outputs(&rest, bd_output_rows(model, *batch, 0, row));
+  return bd_take_outputs(&rest, bd_output_rows(model, *batch, row, 1));
 }
 
 typedef struct {

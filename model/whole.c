@@ -5,6 +5,28 @@
 #include "base/words.h"
 #include "model/load.h"
 
+static int64_t count_masks(const bd_model *model, const int32_t *ids, int32_t first, int32_t end) {
+  const int32_t mask = bd_model_mask_id(model);
+  int64_t masks = 0;
+  for (int32_t token = first; token < end; token++) masks += ids[token] == mask;
+  return masks;
+}
+
+int64_t bd_output_rows(const bd_model *model, bd_sequences batch, int64_t first, int64_t count) {
+  const int32_t begin = batch.offsets[first], end = batch.offsets[first + count];
+  if (model->per_token || model->task == BD_TAG || model->task == BD_ANSWER) return end - begin;
+  return model->task == BD_FILL_MASK ? count_masks(model, batch.ids, begin, end) : count;
+}
+
+bd_outputs bd_take_outputs(bd_outputs *rest, int64_t rows) {
+  bd_outputs taken = *rest;
+  for (size_t i = 0; i < BD_COUNT(rest->of) && rest->of[i].dims; i++) {
+    taken.of[i].shape[0] = rows;
+    rest->of[i].data = (char *)rest->of[i].data + bd_bytes(&taken.of[i]);
+  }
+  return taken;
+}
+
 /* A second vocabulary table could outweigh the rest of the model. This one has a row for each token of the batch. */
 typedef struct {
   bd_checkpoint *checkpoint;
@@ -43,8 +65,7 @@ static bd_status read_with_short_table(void *source, const char *name, const bd_
 /* The smallest batch size whose bounds hold these sequences. */
 static int64_t batch_tokens_for(const bd_model *model, const bd_sequences *sequences) {
   const int32_t first = sequences->offsets[0], end = sequences->offsets[sequences->count];
-  int64_t masks = 0;
-  for (int32_t token = first; token < end; token++) masks += sequences->ids[token] == bd_model_mask_id(model);
+  const int64_t masks = count_masks(model, sequences->ids, first, end);
   return bd_max(end - first, bd_max(sequences->count * BD_FEWEST_MEAN_TOKENS, masks * BD_TOKENS_PER_MASK));
 }
 

@@ -15,15 +15,11 @@
 /* A driver can take seconds to end a kernel that hangs, and a broken one never does. */
 enum { EXIT_SECONDS = 30, EXIT_POLL_MICROSECONDS = 2000 };
 
-bd_status bd_find_qualifier(bd_path program) {
-  if (bd_module_find(BD_QUALIFIER, program)) return BD_OK;
-  return bd_fail(BD_ERR_IO, BD_QUALIFIER " is missing from beside the CUDA module");
-}
-
 /* Not fork, which neither CUDA nor MPI's registered memory survives. */
 static bd_status start(bd_child *child) {
   bd_path program;
-  BD_CHECK(bd_find_qualifier(program));
+  if (!bd_module_find(BD_QUALIFIER, program))
+    return bd_fail(BD_ERR_IO, BD_QUALIFIER " is missing from beside the CUDA module");
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) return bd_fail_on("open", "a socket");
   posix_spawn_file_actions_t actions;

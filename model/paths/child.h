@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include "base/file.h"
 #include "model/paths/messages.h"
 
 /* Zeroed, there is none. */
@@ -11,8 +10,6 @@ typedef struct {
   pid_t pid;
   int socket;
 } bd_child;
-
-bd_status bd_find_qualifier(bd_path program);
 
 /* Starts the child if there is none, and sends it a message. If it dies or overruns, the reply says so. */
 bd_path_reply bd_child_ask(bd_child *child, const void *message, size_t bytes, double deadline_seconds);
